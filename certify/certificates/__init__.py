@@ -1,0 +1,1 @@
+"""Dual certificates, λ windows and noise radii."""

@@ -1,0 +1,54 @@
+"""The protocol through which solvers and certificates see Γ."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+from certify.inputs import Array
+
+
+@dataclass(frozen=True)
+class Observation:
+    """The data y, as a solver needs them.
+
+    Attributes:
+        correlations: Γ*y, one entry a column.
+        energy: ‖y‖².
+        samples: y itself, flat, or None where only inner products are known.
+    """
+
+    correlations: Array
+    energy: float
+    samples: Array | None = None
+
+
+class Design(ABC):
+    """A linear map Γ, real or complex, known by its Gram blocks and perhaps by its samples.
+
+    Attributes:
+        columns: The number of columns.
+        rows: The number of samples, or None for a Gram-only design.
+        groups: The size of the design's own contiguous groups, or None if it has none.
+        nonnegative: Whether the coefficients are real and ≥ 0, as in C-BP. Only the real parts
+            of inner products then count.
+    """
+
+    columns: int
+    rows: int | None = None
+    groups: int | None = None
+    nonnegative: bool = False
+
+    @abstractmethod
+    def observe(self, y: object) -> Observation:
+        """Check the user's data and correlate them with every column."""
+
+    @abstractmethod
+    def gram(self, rows: Array, columns: Array) -> Array:
+        """Return the dense block Γ[:, rows]* Γ[:, columns]."""
+
+    def apply(self, columns: Array, coefficients: Array) -> Array:
+        """Return the samples Γ[:, columns] @ coefficients. Needs `rows`."""
+        raise NotImplementedError
+
+    def adjoint(self, samples: Array) -> Array:
+        """Return Γ* samples. Needs `rows`."""
+        raise NotImplementedError

@@ -1,0 +1,83 @@
+"""Inputs are converted and checked once, at the door, by these functions."""
+
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from certify.errors import InputError
+
+Array = NDArray[Any]
+Seed = int | np.random.Generator | None
+
+
+def numbers(values: object, name: str) -> Array:
+    """Return `values` as a finite float64 or complex128 array, copied only if it must be."""
+    if np.ma.is_masked(values):
+        raise InputError(f"{name} has masked entries: fill or remove them")
+    try:
+        array = np.asarray(values)
+        if array.dtype.kind == "O":
+            array = array.astype(complex)
+            array = array if array.imag.any() else array.real
+    except (TypeError, ValueError, OverflowError):
+        raise InputError(f"{name} must be a number or a rectangular array of numbers") from None
+    if array.dtype.kind not in "biufc":
+        raise InputError(f"{name} must hold numbers, not {array.dtype.name}")
+    array = array.astype(complex if array.dtype.kind == "c" else float, copy=False)
+    if not np.isfinite(array).all():
+        raise InputError(f"{name} must be finite, but holds NaN, None or infinity")
+    return array
+
+
+def reals(values: object, name: str) -> Array:
+    """Return `values` as a finite float64 array."""
+    array = numbers(values, name)
+    if np.iscomplexobj(array):
+        raise InputError(f"{name} must be real")
+    return array
+
+
+def real(value: object, name: str) -> float:
+    """Return `value` as one finite float."""
+    array = reals(value, name)
+    if array.ndim:
+        raise InputError(f"{name} must be one number, not an array of shape {array.shape}")
+    return float(array)
+
+
+def positive(value: object, name: str, *, or_zero: bool = False) -> float:
+    """Return `value` as one finite float above 0."""
+    number = real(value, name)
+    if number < 0 or (number == 0 and not or_zero):
+        raise InputError(f"{name} must be {'0 or more' if or_zero else 'positive'}, not {number:g}")
+    return number
+
+
+def whole(value: object, name: str, *, least: int = 0, most: int) -> int:
+    """Return `value` as an integer from `least` to `most`."""
+    number = real(value, name)
+    if not number.is_integer() or not least <= number <= most:
+        raise InputError(f"{name} must be a whole number from {least} to {most:,}, not {number:g}")
+    return int(number)
+
+
+def choice(value: object, name: str, allowed: Collection[str]) -> str:
+    """Return `value` if it is one of `allowed`."""
+    if not isinstance(value, str) or value not in allowed:
+        raise InputError(f"{name} must be one of {', '.join(allowed)}; got {value!r}")
+    return value
+
+
+def instance(value: object, name: str, kind: type) -> None:
+    """Refuse a `value` that is not a `kind`."""
+    if not isinstance(value, kind):
+        raise InputError(f"{name} must be a certify.{kind.__name__}, not {type(value).__name__}")
+
+
+def frozen(array: Array) -> Array:
+    """Return a read-only copy, so that a caller's later edits cannot change a stored input."""
+    copy = np.array(array)
+    copy.flags.writeable = False
+    return copy

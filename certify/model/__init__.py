@@ -1,0 +1,1 @@
+"""What is measured: spikes, grids and operators."""

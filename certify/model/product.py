@@ -1,0 +1,80 @@
+"""Separable operators in several dimensions."""
+
+import itertools
+import math
+from functools import reduce
+
+import numpy as np
+
+from certify import inputs
+from certify.errors import InputError
+from certify.inputs import Array
+from certify.model import taylor
+from certify.model.grid import MAX_DIMENSION
+from certify.model.operator import MAX_SAMPLES, Operator
+
+
+class Product(Operator):
+    """Atoms φ₁(x₁) ⊗ φ₂(x₂) ⊗ …. The data have one axis a factor, if every factor has samples."""
+
+    def __init__(self, *factors: Operator) -> None:
+        for factor in factors:
+            inputs.instance(factor, "each factor of a Product", Operator)
+        self.factors = factors
+        self.dimension = sum(factor.dimension for factor in factors)
+        if not 1 <= self.dimension <= MAX_DIMENSION:
+            raise InputError(f"a Product has 1 to {MAX_DIMENSION} axes, not {self.dimension}")
+        self.is_complex = any(factor.is_complex for factor in factors)
+        if all(factor.shape for factor in factors):
+            self.shape = tuple(length for factor in factors for length in factor.shape or ())
+            if math.prod(self.shape) > MAX_SAMPLES:
+                raise InputError(f"an operator has at most {MAX_SAMPLES:,} samples")
+        ends = itertools.accumulate((factor.dimension for factor in factors), initial=0)
+        self._parts = list(
+            zip(factors, itertools.starmap(slice, itertools.pairwise(ends)), strict=True)
+        )
+
+    @property
+    def periods(self) -> tuple[float | None, ...]:
+        return tuple(period for factor in self.factors for period in factor.periods)
+
+    @property
+    def extent(self) -> tuple[tuple[float, float] | None, ...]:
+        return tuple(span for factor in self.factors for span in factor.extent)
+
+    def jets(self, x: Array, order: int = 0) -> Array:
+        def outer(left: Array, right: Array) -> Array:
+            samples = left.shape[-1] * right.shape[-1]
+            return (left[..., :, None] * right[..., None, :]).reshape(*left.shape[:-1], samples)
+
+        jets = (
+            factor.jets(x[..., axes], order)[..., self._entries(axes, order), :]
+            for factor, axes in self._parts
+        )
+        return reduce(outer, jets)
+
+    def inner(self, x: Array, other: Array, order: int = 0, other_order: int = 0) -> Array:
+        blocks = (
+            factor.inner(x[..., axes], other[..., axes], order, other_order)
+            .take(self._entries(axes, order), axis=-3)
+            .take(self._entries(axes, other_order), axis=-1)
+            for factor, axes in self._parts
+        )
+        return reduce(np.multiply, blocks)
+
+    def self_inner(self, x: Array, order: int, other_order: int) -> Array:
+        blocks = (
+            factor.self_inner(x[..., axes], order, other_order)
+            .take(self._entries(axes, order), axis=-2)
+            .take(self._entries(axes, other_order), axis=-1)
+            for factor, axes in self._parts
+        )
+        return reduce(np.multiply, blocks)
+
+    def _entries(self, axes: slice, order: int) -> list[int]:
+        """Return, for each entry of the product's jet, the entry of this factor's jet in it."""
+        own = taylor.multi_indices(axes.stop - axes.start, order)
+        return [own.index(alpha[axes]) for alpha in taylor.multi_indices(self.dimension, order)]
+
+    def __repr__(self) -> str:
+        return f"Product({', '.join(map(repr, self.factors))})"

@@ -1,0 +1,43 @@
+"""The one look of every figure: Okabe and Ito's colours, doubled by line style for print."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import matplotlib.pyplot as plt
+from cycler import cycler
+from matplotlib.axes import Axes
+
+BLUE, VERMILION, GREEN, PURPLE = "#0072B2", "#D55E00", "#009E73", "#CC79A7"
+ORANGE, SKY, GREY, BLACK = "#E69F00", "#56B4E9", "#777777", "#000000"
+SEQUENTIAL, DIVERGING, IMAGE = "cividis", "PuOr", "gray"
+
+STYLE: dict[Any, Any] = {
+    "axes.prop_cycle": cycler(color=[BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY])
+    + cycler(linestyle=["-", "--", "-.", ":", (0, (5, 1)), (0, (3, 1, 1, 1, 1, 1))]),
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlesize": "medium",
+    "figure.constrained_layout.use": True,
+    "figure.figsize": (6.4, 3.8),
+    "image.cmap": SEQUENTIAL,
+    "legend.fontsize": "small",
+    "legend.frameon": False,
+}
+
+
+def plot_style() -> dict[Any, Any]:
+    """Return the package's Matplotlib settings, for `plt.rcParams.update` or `plt.rc_context`."""
+    return dict(STYLE)
+
+
+@contextmanager
+def canvas(ax: Axes | None, size: tuple[float, float] | None = None) -> Iterator[Axes]:
+    """Draw in the package's style on `ax`, or on a new figure, leaving the user's settings be."""
+    with plt.rc_context(STYLE):
+        yield plt.subplots(figsize=size)[1] if ax is None else ax
+
+
+def literal(text: str) -> str:
+    """Return a user's text so that Matplotlib does not read it as mathematics."""
+    return text.replace("$", r"\$")

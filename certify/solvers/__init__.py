@@ -1,0 +1,1 @@
+"""Optimisation, on a grid and off it."""

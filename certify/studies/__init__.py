@@ -1,0 +1,1 @@
+"""Many checks or recoveries at once."""

@@ -1,0 +1,1 @@
+"""Formulas: parsed safely, differentiated and compiled."""
