@@ -1,0 +1,108 @@
+"""What `recover` returns."""
+
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from certify.display import Result
+from certify.errors import InputError
+from certify.inputs import Array
+from certify.model.grid import Grid
+from certify.model.operator import Operator
+from certify.model.spikes import Spikes
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+METHOD_NAMES = {
+    "sr-lasso": "SR-Lasso",
+    "lasso": "The Lasso",
+    "cbp": "C-BP",
+    "blasso": "BLASSO",
+    "cblasso": "CBLasso",
+    "bme": "The Beurling minimal extrapolation",
+}
+
+
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
+class Recovery(Result):
+    """Spikes estimated from data, and the convex problem behind them.
+
+    Attributes:
+        spikes: The best estimate: `raw` with split neighbours merged and the bias refitted away.
+        raw: The convex problem's own minimiser at `lam`.
+        lam: The weight λ of the penalty.
+        gap: The relative duality gap of `raw`.
+        converged: Whether the solver reached its tolerance.
+        residual_rms: ‖y − Φ·spikes‖/√n for n samples; the norm itself where there are none.
+        noise_std: The noise's standard deviation in one real component, as given or estimated.
+            For complex data, `residual_rms` is about √2 times this.
+        method: The method's name, as `recover` takes it.
+        grid: The grid of the convex problem, or None off the grid.
+        tau: SR-Lasso's weight of the shift: one number, or one an axis.
+    """
+
+    spikes: Spikes
+    raw: Spikes
+    lam: float
+    gap: float
+    converged: bool
+    residual_rms: float
+    noise_std: float
+    method: str
+    grid: Grid | None = None
+    tau: float | tuple[float, ...] = 1.0
+    _operator: Operator
+    _samples: Array | None = None  # y, flat
+
+    def headline(self) -> str:
+        name, count = METHOD_NAMES.get(self.method, self.method), len(self.spikes)
+        warning = "" if self.converged else " The solver did NOT converge."
+        return f"{name} found {count or 'no'} spike{'' if count == 1 else 's'}.{warning}"
+
+    def rows(self) -> list[tuple[str, str]]:
+        return self.fit_rows() + self.spike_rows()
+
+    def fit_rows(self) -> list[tuple[str, str]]:
+        """Return the rows that describe the fit. A subclass adds its own here."""
+        return [
+            ("λ", f"{self.lam:.6g}"),
+            ("raw", f"{len(self.raw)} before merging, at a relative gap of {self.gap:.2g}"),
+            ("noise std", f"{self.noise_std:.4g}"),
+            ("residual rms", f"{self.residual_rms:.4g}"),
+        ]
+
+    def spike_rows(self) -> list[tuple[str, str]]:
+        """Return a row for each of the first spikes."""
+        rows = self.spikes.rows()
+        hidden = len(self.spikes) - len(rows)
+        return rows + ([("…", f"{hidden:,} more in .spikes")] if hidden else [])
+
+    @property
+    def noise_norm(self) -> float:
+        """The expected norm of the whole noise vector, to pass to `check`."""
+        if self._samples is None:
+            return 0.0
+        parts = 2 if self._operator.is_complex or self._samples.dtype.kind == "c" else 1
+        return self.noise_std * math.sqrt(parts * self._samples.size)
+
+    def check(self, **options: Any) -> Any:
+        """Return `certify.check`'s report on the estimate, as if it were the truth.
+
+        The operator, grid, method and τ are those of this recovery (BLASSO for the methods off
+        the grid). `options` go to `certify.check`, and override them.
+        """
+        from certify.certificates.check import check
+
+        if not len(self.spikes):
+            raise InputError("no spikes were found, so there is nothing to check")
+        own: dict[str, Any] = {"grid": self.grid, "method": self.method, "tau": self.tau}
+        if self.method not in ("sr-lasso", "lasso", "cbp"):
+            own = {"method": "blasso"}
+        return check(self._operator, self.spikes, **(own | options))
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the estimate and `raw` over the data's correlation with the atoms."""
+        from certify.plots.recovery import plot_recovery
+
+        return plot_recovery(self, ax)
