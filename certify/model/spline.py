@@ -1,0 +1,101 @@
+"""Quintic B-splines on the integer lattice: four continuous derivatives from six taps an axis."""
+
+import math
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from certify import arithmetic
+from certify.inputs import Array
+from certify.model import taylor
+
+DEGREE = 5
+TAPS = DEGREE + 1
+# Positions further out than this meet no sample, and must not overflow an integer.
+FARTHEST = 2.0**40
+
+
+def taps(q: Array, order: int) -> tuple[Array, Array]:
+    """Return `first` (...) and ∂ᵏβ(first + m − q)/∂qᵏ (..., k, m): the B-splines that q touches."""
+    cell = np.floor(np.clip(arithmetic.to_float(q), -FARTHEST, FARTHEST)).astype(np.int64)
+    fraction = q - cell if arithmetic.is_ball(q) else np.clip(q - cell, 0, 1)
+    powers = np.moveaxis(taylor.powers(fraction, DEGREE), 0, -1)
+    weights = powers @ _pieces(order).astype(powers.dtype) / math.factorial(DEGREE)
+    return cell - DEGREE // 2, weights.reshape(*q.shape, order + 1, TAPS)
+
+
+def coefficients(values: Array) -> Array:
+    """Return the coefficients of the spline through `values` that has none beyond them."""
+    from scipy.linalg import solve_banded
+
+    at_knots = taps(np.zeros(()), 0)[1][0, :DEGREE]
+    for _ in range(values.ndim):
+        bands = np.repeat(at_knots[:, None], len(values), axis=1)
+        solved = solve_banded((DEGREE // 2,) * 2, bands, values.reshape(len(values), -1))
+        values = np.moveaxis(solved.reshape(values.shape), 0, -1)
+    return values
+
+
+def filtered(array: Array, first: Array, size: Sequence[int], weights: Array, order: int) -> Array:
+    """Return the jets Σₘ weights[i, α, m]·array[first[i] + t + m] for t in a box of this size.
+
+    `first` is (n, d), `weights` (n, d, order + 1, taps), and the result (n, jet, *size). The
+    array is 0 beyond its ends.
+    """
+    parts: dict[tuple[int, ...], Array] = {(): blocks(array, first, np.add(size, DEGREE))}
+    for axis in range(array.ndim):
+        parts = {
+            (*alpha, k): np.einsum(
+                "n...m,nm->n...", sliding_window_view(part, TAPS, axis + 1), weights[:, axis, k]
+            )
+            for alpha, part in parts.items()
+            for k in range(order + 1 - sum(alpha))
+        }
+    return np.stack([parts[alpha] for alpha in taylor.multi_indices(array.ndim, order)], axis=1)
+
+
+def on_axes(array: Array, first: Sequence[Array], weights: Sequence[Array], order: int) -> Array:
+    """Return the spline's jets (*counts, jet) on a product of axes, given the `taps` of each."""
+    parts: dict[tuple[int, ...], Array] = {(): array}
+    for start, weight in zip(first, weights, strict=True):
+        longer = {}
+        for alpha, part in parts.items():
+            index = start[:, None] + np.arange(TAPS)
+            inside = (index >= 0) & (index < len(part))
+            rows = part.take(index, axis=0, mode="clip")
+            for k in range(order + 1 - sum(alpha)):
+                longer[(*alpha, k)] = np.einsum("nm...,nm->...n", rows, weight[:, k] * inside)
+        parts = longer
+    return np.stack([parts[alpha] for alpha in taylor.multi_indices(array.ndim, order)], axis=-1)
+
+
+def boxes(first: Array, size: Sequence[int] | Array, shape: Sequence[int]) -> tuple[Array, Array]:
+    """Return the flat indices (n, *size) of boxes in an array, and which of them are inside it."""
+    flat, inside = np.zeros(len(first), np.int64), np.ones(len(first), bool)
+    for axis, (length, limit) in enumerate(zip(size, shape, strict=True)):
+        index = (first[:, axis, None] + np.arange(length)).reshape(-1, *[1] * axis, length)
+        flat = flat[..., None] * limit + np.clip(index, 0, limit - 1)
+        inside = inside[..., None] & ((index >= 0) & (index < limit))
+    return flat, inside
+
+
+def blocks(array: Array, first: Array, size: Sequence[int] | Array) -> Array:
+    """Return the boxes (n, *size) of the array that start at `first`, with 0 beyond its ends."""
+    flat, inside = boxes(first, size, array.shape)
+    return np.where(inside, array.take(flat), 0)
+
+
+@cache
+def _pieces(order: int) -> Array:
+    """Return 5! times the taps and their derivatives, as integer polynomials in the fraction."""
+    pieces = np.zeros((TAPS, order + 1, TAPS), np.int64)
+    for m in range(TAPS):
+        for j in range(TAPS - m):  # β is a sum of truncated powers
+            for power in range(TAPS):
+                term = math.comb(TAPS, j) * math.comb(DEGREE, power)
+                pieces[power, 0, m] += (-1) ** j * term * (DEGREE - m - j) ** (DEGREE - power)
+    for k in range(order):
+        pieces[:-1, k + 1] = pieces[1:, k] * np.arange(1, TAPS)[:, None]
+    return pieces.reshape(TAPS, -1)
