@@ -1,17 +1,16 @@
 """Separable operators in several dimensions."""
 
-import itertools
 import math
 from functools import reduce
 
 import numpy as np
 
-from certify import inputs
+from certify import arithmetic, inputs
 from certify.errors import InputError
 from certify.inputs import Array
-from certify.model import taylor
-from certify.model.grid import MAX_DIMENSION
+from certify.model.grid import MAX_DIMENSION, Grid
 from certify.model.operator import MAX_SAMPLES, Operator
+from certify.model.windows import Separable, jet_entries
 
 
 class Product(Operator):
@@ -20,7 +19,9 @@ class Product(Operator):
     def __init__(self, *factors: Operator) -> None:
         for factor in factors:
             inputs.instance(factor, "each factor of a Product", Operator)
-        self.factors = factors
+        self.factors: tuple[Operator, ...] = tuple(
+            part for f in factors for part in (f.factors if isinstance(f, Product) else [f])
+        )
         self.dimension = sum(factor.dimension for factor in factors)
         if not 1 <= self.dimension <= MAX_DIMENSION:
             raise InputError(f"a Product has 1 to {MAX_DIMENSION} axes, not {self.dimension}")
@@ -29,10 +30,8 @@ class Product(Operator):
             self.shape = tuple(length for factor in factors for length in factor.shape or ())
             if math.prod(self.shape) > MAX_SAMPLES:
                 raise InputError(f"an operator has at most {MAX_SAMPLES:,} samples")
-        ends = itertools.accumulate((factor.dimension for factor in factors), initial=0)
-        self._parts = list(
-            zip(factors, itertools.starmap(slice, itertools.pairwise(ends)), strict=True)
-        )
+        self._separable = Separable(self.factors)
+        self._parts = list(zip(self.factors, self._separable.axes, strict=True))
 
     @property
     def periods(self) -> tuple[float | None, ...]:
@@ -71,10 +70,27 @@ class Product(Operator):
         )
         return reduce(np.multiply, blocks)
 
+    def correlate(self, y: Array, x: Array, order: int = 0) -> Array:
+        if self._is_plain(y, x) or y.ndim > 1:
+            return super().correlate(y, x, order)
+        return self._separable.correlate(y, x, order)
+
+    def correlate_grid(self, y: Array, grid: Grid, order: int = 0) -> Array:
+        if self._is_plain(y):
+            return super().correlate_grid(y, grid, order)
+        return self._separable.correlate_grid(y, grid, order)
+
+    def combine(self, x: Array, weights: Array, order: int = 0) -> Array:
+        if self._is_plain(x, weights):
+            return super().combine(x, weights, order)
+        return self._separable.combine(x, weights, order)
+
+    def _is_plain(self, *arrays: Array) -> bool:
+        """Say whether to work from whole atoms: for balls, and where there is nothing to sum."""
+        return self.shape is None or any(arithmetic.is_ball(a) or not a.size for a in arrays)
+
     def _entries(self, axes: slice, order: int) -> list[int]:
-        """Return, for each entry of the product's jet, the entry of this factor's jet in it."""
-        own = taylor.multi_indices(axes.stop - axes.start, order)
-        return [own.index(alpha[axes]) for alpha in taylor.multi_indices(self.dimension, order)]
+        return jet_entries(self.dimension, axes.start, axes.stop, order)
 
     def __repr__(self) -> str:
         return f"Product({', '.join(map(repr, self.factors))})"
