@@ -3,7 +3,10 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
+import numpy as np
+
 from certify.inputs import Array
+from certify.model.operator import CHUNK_ENTRIES
 
 
 @dataclass(frozen=True)
@@ -52,3 +55,13 @@ class Design(ABC):
     def adjoint(self, samples: Array) -> Array:
         """Return Γ* samples. Needs `rows`."""
         raise NotImplementedError
+
+    def atoms(self, columns: Array) -> Array:
+        """Return Γ[:, columns]ᵀ, dense, with one column of Γ a row. Needs `rows`."""
+        return np.array([self.apply(column, np.ones(1)) for column in columns[:, None]])
+
+    def correlate(self, columns: Array, coefficients: Array) -> Array:
+        """Return Γ*Γ[:, columns] @ coefficients, from Gram blocks of bounded size."""
+        pieces = min(1 + self.columns * len(columns) // CHUNK_ENTRIES, self.columns)
+        parts = np.array_split(np.arange(self.columns), pieces)
+        return np.concatenate([self.gram(part, columns) @ coefficients for part in parts])

@@ -1,0 +1,75 @@
+"""The group Lasso on a few groups: Newton's method on their norms."""
+
+import numpy as np
+
+from certify.designs.groups import Groups
+from certify.inputs import Array
+from certify.solvers.quadratic import nonnegative_step
+from certify.solvers.ridge import GramForm, SampleForm
+
+MAX_STEPS = 30
+MAX_HALVINGS = 30
+# The share of the predicted decrease that a step must achieve (Armijo's rule).
+SUFFICIENT_DECREASE = 1e-4
+# Steps in a row that fail to reduce the violation, after which the caller takes over.
+PATIENCE = 4
+
+
+def solve_groups(form: GramForm | SampleForm, groups: Groups, bounds: Array, tol: float) -> Array:
+    """Minimise ½‖y − Γz‖² + Σ boundsᵢ‖zᵢ‖, until each ‖cᵢ‖/boundsᵢ is within `tol` of optimal.
+
+    With ηᵢ = ‖zᵢ‖/boundsᵢ ≥ 0, this is the smooth convex problem of minimising
+    f(η) = ½yᵀM⁻¹y + ½Σ boundsᵢ²ηᵢ, where M = I + Γ diag(η) Γᵀ (see `ridge`).
+    """
+    squared_bounds = bounds * bounds
+    eta = groups.norms(form.z) / bounds
+    variances = groups.spread(eta)
+    ridge = form.ridge(variances, form.z / (variances + (variances == 0)))
+    if ridge is None:
+        return form.z
+    least, idle = np.inf, 0
+    for steps in range(MAX_STEPS):
+        squares = groups.sums(ridge.c * ridge.c)
+        excess = np.sqrt(squares) / bounds - 1
+        violation = np.maximum(excess, -excess * (eta > 0)).max()
+        least, idle = (violation, 0) if violation < least else (least, idle + 1)
+        if (steps and violation <= tol) or idle == PATIENCE:
+            break
+        descent = 0.5 * (squares - squared_bounds)
+        # Newton's step for boundsᵢ/‖cᵢ‖ = 1, which is nearly linear in η, goes much further
+        # than that for ∇f = 0. It is not always a direction of descent.
+        for target in (squares * excess, descent):
+            step = nonnegative_step(form.hessian(ridge, groups), target, eta) - eta
+            if (slope := descent.dot(step)) > 0:
+                break
+        else:
+            break
+        for _ in range(MAX_HALVINGS):
+            trial = form.ridge(groups.spread(eta + step), ridge.c)
+            if trial is not None:
+                # This is exactly f(η) − f(η + step), with no cancellation against ‖y‖².
+                decrease = 0.5 * step.dot(groups.sums(ridge.c * trial.c) - squared_bounds)
+                if decrease >= SUFFICIENT_DECREASE * slope:
+                    break
+            step, slope = step / 2, slope / 2
+        else:
+            break
+        assert trial is not None
+        eta, ridge = eta + step, trial
+    return ridge.z
+
+
+def solve_singles(form: GramForm, bounds: Array, tol: float, nonnegative: bool) -> Array:
+    """Minimise ½‖y − Γz‖² + Σ boundsₖ|zₖ|: given the signs, a quadratic programme."""
+    z, c = form.z, form.c
+    for _ in range(PATIENCE):
+        if nonnegative:
+            return nonnegative_step(form.gram.copy(), c - bounds, z)
+        signs = np.copysign(1.0, np.where(z, z, c))
+        hessian = form.gram * signs
+        hessian *= signs[:, None]
+        z = signs * nonnegative_step(hessian, signs * c - bounds, signs * z)
+        c = form.correlations(z)
+        if not np.count_nonzero(np.abs(c) > (1 + tol) * bounds):
+            break
+    return z
