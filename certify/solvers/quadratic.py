@@ -1,57 +1,176 @@
-"""The non-negative quadratic programme that every step of the group-Lasso solver reduces to."""
+"""The quadratic model of a fit in its amplitudes and positions, and its steps within a box."""
+
+import math
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
 
 import numpy as np
-from scipy.linalg.lapack import dposv, dpotrf, dtrtrs
+from scipy.linalg import lapack
 
+from certify.designs.frames import LEAST_METRIC_SHARE
+from certify.designs.grid_design import between_frames
 from certify.inputs import Array
+from certify.model import taylor
+from certify.solvers.region import Region
+from certify.solvers.signal import Signal
 
-# Added to a unit diagonal, in turn, until the matrix factors. It damps the step and not the
-# solution, so singular matrices (duplicate columns, more columns than rows) bias nothing.
-DAMPINGS = (1e-13, 1e-11, 1e-9, 1e-7, 1e-5, 1e-3, 1e-1, 1e1, 1e3)
-# Block pivoting ends within a few exchanges, or else tends to cycle.
-MAX_EXCHANGES = 8
-
-
-def nonnegative_step(hessian: Array, descent: Array, x: Array) -> Array:
-    """Return the x′ ≥ 0 that minimises ½dᵀHd − descentᵀd, where d = x′ − x. H is overwritten."""
-    diagonal = hessian.diagonal()
-    lengths = np.sqrt(np.where(diagonal > 0, diagonal, 1.0))
-    scale = 1 / lengths
-    hessian *= scale
-    hessian *= scale[:, None]
-    descent = descent * scale
-    start = x * lengths
-    for damping in DAMPINGS:
-        hessian.flat[:: len(x) + 1] = 1 + damping
-        end = _minimize(hessian, descent, start)
-        if end is not None:
-            return end * scale
-    return x
+# Up to the first number of unknowns the Hessian is dense, and past the second it is sparse.
+# Between them it is sparse if the couplings left out are below `WEAK_COUPLING`.
+DENSE_UNKNOWNS = (400, 4000)
+WEAK_COUPLING = 1e-2
+NEIGHBOURS = 12
+TILE = 48
 
 
-def _minimize(hessian: Array, descent: Array, x: Array) -> Array | None:
-    """Solve by block pivoting, then by Lawson and Hanson's method. None if H does not factor."""
-    free = (x > 0) | (descent > 0)
-    for _ in range(MAX_EXCHANGES):
-        step, inside = x * (free - 1.0), free.nonzero()[0]
-        if len(inside):
-            block = hessian.take(inside, 0).take(inside, 1)
-            target = (descent - hessian.dot(step))[inside]
-            _, step[inside], failed = dposv(block.T, target, 1, 1, 1)
-            if failed:
-                return None
-        end = x + step
-        wrong = np.where(free, end, hessian.dot(step) - descent) < 0
-        if not np.count_nonzero(wrong):
-            return end
-        free ^= wrong
-    from scipy.optimize import nnls
+class Quadratic:
+    """½‖r‖² + level·Σ|cᵢ| to second order, where r = y − Σ cᵢφ̂(xᵢ).
 
-    factor, failed = dpotrf(hessian, lower=1)
-    if failed:
-        return None
-    target = dtrtrs(factor, descent, lower=1)[0] + x @ factor
+    Each spike has the unknowns (δ|c|, |c|·δ arg c, |c|·√𝔤·δx), less the second for real data. The
+    phase that a shift adds to the atom is taken out, so each moves the fit by a unit vector.
+
+    Attributes:
+        pull: (s, unknowns) minus the gradient of ½‖r‖².
+        phase: c/|c|.
+        twist: (s, d) the rate ⟨φ̂, ∇φ̂⟩ at which the atom's phase turns.
+        sharpness: (s, d) √𝔤 along each axis.
+    """
+
+    def __init__(self, residual: Signal, x: Array, c: Array, region: Region) -> None:
+        self.operator, self.x, self.region = residual.operator, x, region
+        s, d = x.shape
+        self.size = np.abs(c)
+        self.phase = np.where(self.size > 0, np.sign(c), 1)
+        self.first = 2 if residual.is_complex else 1  # the first unknown that is a shift
+        self.width = self.first + d
+        if s * self.width <= DENSE_UNKNOWNS[0]:
+            self._pairs: Array | None = self.operator.inner(x, x, 1, 1)
+            own = np.einsum("iaib->iab", self._pairs)
+        else:
+            self._pairs, own = None, self.operator.self_inner(x, 1, 1)
+        rates = own[:, 0, 1:] / own[:, 0, :1]
+        speeds = np.einsum("iaa->ia", own).real[:, 1:] / own[:, 0, :1].real
+        metric = np.maximum(speeds - np.abs(rates) ** 2, LEAST_METRIC_SHARE * speeds)
+        self.twist, self.sharpness = rates - rates.real, np.sqrt(np.where(metric > 0, metric, 1))
+
+        unit = self.operator.normalizer(x, 2)
+        frame = np.zeros((s, 1 + d, self.width), c.dtype)
+        frame[:, 0, : self.first] = (1, 1j)[: self.first]
+        frame[:, 0, self.first :] = -self.twist / self.sharpness
+        frame[:, 1:, self.first :] = np.eye(d) / self.sharpness[:, None]
+        self._frame = unit[:, : 1 + d, : 1 + d] @ frame * self.phase[:, None, None]
+        jets = residual.correlate(x, 2)[:, None]
+        self.pull = (jets[..., : 1 + d] @ self._frame.conj())[:, 0].real
+        self._eta = (jets @ unit)[:, 0] * self.phase.conj()[:, None]
+
+    def curvature(self, level: float) -> Array:
+        """Return the blocks (s, unknowns, unknowns) that Gauss and Newton leave out.
+
+        The block between |c| and x vanishes at a solution, and is left out here too.
+        """
+        (s, d), first = self.x.shape, self.first
+        turn = self.twist / self.sharpness
+        slope = self._eta[:, 1 : 1 + d] / self.sharpness
+        second = (
+            taylor.tensor(self._eta, d, 2) / self.sharpness[:, None] / self.sharpness[..., None]
+        )
+        turned = slope + turn * self._eta[:, :1]
+        second = second + turn[..., None] * turned[:, None] + slope[..., None] * turn[:, None]
+        blocks = np.zeros((s, self.width, self.width))
+        blocks[:, first:, first:] = -second.real
+        if first == 2:
+            blocks[:, 1, 1] = level
+            blocks[:, 1, 2:] = blocks[:, 2:, 1] = -turned.imag
+        return blocks / np.where(self.size > 0, self.size, np.inf)[:, None, None]
+
+    @cached_property
+    def gram(self) -> Any:
+        """The Gram matrix of the unknowns' directions: an array, or sparse between neighbours."""
+        if self._pairs is None and self._is_local():
+            return self._sparse_gram()
+        pairs = self.operator.inner(self.x, self.x, 1, 1) if self._pairs is None else self._pairs
+        return np.ascontiguousarray(between_frames(self._frame, pairs, self._frame).real)
+
+    def hessian(self, blocks: Array) -> Any:
+        """Return `gram` with `blocks` added along its diagonal."""
+        s = len(blocks)
+        if isinstance(self.gram, np.ndarray):
+            matrix = self.gram.copy()
+            np.einsum("iaib->iab", matrix.reshape(s, self.width, s, self.width))[...] += blocks
+            return matrix
+        from scipy.sparse import bsr_array
+
+        return (self.gram + bsr_array((blocks, np.arange(s), np.arange(s + 1)))).tocsc()
+
+    @cached_property
+    def neighbours(self) -> Array:
+        """(s, k) the spikes nearest each one, itself first."""
+        count = min(NEIGHBOURS, len(self.x))
+        return self._tree.query(self._tree.data, range(1, count + 1))[1]
+
+    @cached_property
+    def nearest(self) -> Array:
+        """The nearest other spike to each one, of at least two."""
+        own = np.arange(len(self.x))
+        if self._pairs is None:
+            return np.where(self.neighbours[:, 0] == own, *self.neighbours.T[1::-1])
+        offsets = self.region.offset(self.x[:, None], self.x) * self.sharpness
+        distances = np.abs(offsets).max(-1)
+        distances[own, own] = np.inf
+        return distances.argmin(1)
+
+    @cached_property
+    def _tree(self) -> Any:
+        from scipy.spatial import cKDTree
+
+        scale, wraps = np.median(self.sharpness, axis=0), self.region.wraps
+        points = (self.x - self.x.min(0)) * scale
+        box = np.where(wraps, (self.region.stop - self.region.start) * scale, 2 * points.max(0) + 1)
+        return cKDTree(points % box, boxsize=box)
+
+    def _is_local(self) -> bool:
+        if self.pull.size > DENSE_UNKNOWNS[1]:
+            return True
+        some = np.arange(0, len(self.x), 1 + len(self.x) // TILE)
+        farthest = self.neighbours[some, -1]
+        return bool(
+            np.abs(np.einsum("iaib->iab", self._block(some, farthest))).max() < WEAK_COUPLING
+        )
+
+    def _block(self, rows: Array, columns: Array) -> Array:
+        pairs = self.operator.inner(self.x[rows], self.x[columns], 1, 1)
+        block = between_frames(self._frame[rows], pairs, self._frame[columns]).real
+        return block.reshape(len(rows), self.width, len(columns), self.width)
+
+    def _sparse_gram(self) -> Any:
+        from scipy.sparse import bsr_array
+
+        s, k = self.neighbours.shape
+        own, other = np.repeat(np.arange(s), k), self.neighbours.ravel()
+        rows, columns = np.divmod(np.unique([own * s + other, other * s + own]), s)
+        starts = np.searchsorted(rows, np.arange(s + 1))
+        blocks = np.empty((len(rows), self.width, self.width))
+        for tile in np.array_split(self._tree.indices, math.ceil(s / TILE)):
+            entries = np.concatenate([np.arange(starts[i], starts[i + 1]) for i in tile])
+            near, places = np.unique(columns[entries], return_inverse=True)
+            within = np.repeat(np.arange(len(tile)), starts[tile + 1] - starts[tile])
+            blocks[entries] = self._block(tile, near)[within, :, places]
+        return bsr_array((blocks, columns, starts))
+
+
+def factor(matrix: Any, free: Array) -> Callable[[Array], Array] | None:
+    """Return a solver for the rows and columns `free`, or None if they are not positive definite."""
+    if not free.any():
+        return lambda right: right
+    if not free.all():
+        matrix = matrix[free][:, free]
+    if isinstance(matrix, np.ndarray):
+        root, failed = lapack.dpotrf(matrix, clean=False)
+        return None if failed else lambda right: lapack.dpotrs(root, right)[0]
+    from scipy.sparse.linalg import splu
+
     try:
-        return nnls(factor.T, target, maxiter=30 * len(x))[0]
-    except RuntimeError:  # it cycles where rounding swamps H: damp more
+        lu = splu(matrix, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
+    except RuntimeError:
         return None
+    return lu.solve if (lu.U.diagonal() > 0).all() else None

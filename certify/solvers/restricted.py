@@ -40,15 +40,14 @@ class Problem:
         """Return the Gram matrix of the real unknowns."""
         if not self.is_complex:
             return np.ascontiguousarray(gram.real)
-        return (
-            np.stack([gram.conj(), 1j * gram.conj()], axis=1).view(float).reshape(2 * len(gram), -1)
-        )
+        return self.real_atoms(gram.conj())
 
     def real_atoms(self, atoms: Array) -> Array:
         """Return the atoms of the real unknowns, as rows of real samples."""
         if not self.is_complex:
             return np.ascontiguousarray(atoms)
-        return np.stack([atoms, 1j * atoms], axis=1).view(float).reshape(2 * len(atoms), -1)
+        pairs = np.ascontiguousarray(atoms[:, None] * np.array([[1], [1j]]))
+        return pairs.view(float).reshape(2 * len(atoms), -1)
 
 
 class WorkingSet:
@@ -115,7 +114,8 @@ class WorkingSet:
         else:
             assert self._atoms is not None
             assert residual is not None
-            form = SampleForm(problem.real_atoms(self._atoms), start, residual.view(float))
+            samples = problem.real(residual.astype(problem.dtype))
+            form = SampleForm(problem.real_atoms(self._atoms), start, samples)
         groups = problem.groups.subset(self.members, 2) if problem.is_complex else self.groups
         bounds = lam * problem.weights[self.members]
         if isinstance(form, GramForm) and len(start) == groups.count:
