@@ -13,8 +13,8 @@ from certify.designs.matrix import as_design
 from certify.display import Result
 from certify.errors import ConvergenceWarning, InputError
 from certify.inputs import Array
-from certify.solvers.descent import Descent
-from certify.solvers.restricted import Problem
+from certify.solvers.grouped.descent import Descent
+from certify.solvers.grouped.restricted import Problem
 
 MAX_PATH_POINTS = 100_000
 SHOWN_GROUPS = 20

@@ -8,8 +8,8 @@ from certify.designs.base import Design, Observation
 from certify.designs.groups import Groups
 from certify.designs.matrix import DenseDesign
 from certify.inputs import Array
-from certify.solvers.newton import solve_groups, solve_singles
-from certify.solvers.ridge import GramForm, SampleForm
+from certify.solvers.grouped.newton import solve_groups, solve_singles
+from certify.solvers.grouped.ridge import GramForm, SampleForm
 
 # With this many columns a row, factoring in the space of the samples is the cheaper way.
 WIDE = 1.25

@@ -4,8 +4,8 @@ import numpy as np
 
 from certify.designs.groups import Groups
 from certify.inputs import Array
-from certify.solvers.quadratic import nonnegative_step
-from certify.solvers.ridge import GramForm, SampleForm
+from certify.solvers.grouped.quadratic import nonnegative_step
+from certify.solvers.grouped.ridge import GramForm, SampleForm
 
 MAX_STEPS = 30
 MAX_HALVINGS = 30
