@@ -1,0 +1,49 @@
+"""The order of the steps that turn a batch of frames into emitters."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from certify.inputs import Array
+from certify.recovery.microscopy.detection import Detections, Detector, merged
+from certify.recovery.microscopy.scene import Scene
+from certify.recovery.microscopy.selection import settle
+from certify.recovery.microscopy.spot import WIDTH
+
+# Spikes of SR-Lasso within this many σ start as one emitter. The fit may part them again.
+MERGED = 1.5
+# Each pass looks in the residual for emitters that brighter ones had hidden.
+PASSES = 2
+
+
+def analyse(scene: Scene, detector: Detector, closest: float) -> Detections:
+    """Fill the scene with emitters, and return SR-Lasso's spikes on the frames themselves.
+
+    The noise is learnt from the residual, so an unresolved pair would pass for noise. Splits are
+    therefore tried first, with the noise of the background alone, and must then survive the rest.
+    """
+    raw = detector(scene)
+    gap = raw.gap
+    _add(scene, raw)
+    settle(scene, closest, split=False)
+    scene.learn_widths(final=False)
+    scene.learn_background()
+    settle(scene, closest)
+    for _ in range(PASSES):
+        scene.learn_background()
+        scene.learn_noise()
+        scene.learn_widths(final=False)
+        found = detector(scene)
+        gap = max(gap, found.gap)
+        _add(scene, found)
+        settle(scene, closest)
+    scene.learn_widths(final=True)
+    settle(scene, closest, final=True)
+    return replace(raw, gap=gap)
+
+
+def _add(scene: Scene, found: Detections) -> None:
+    emitters, frame = merged(found, MERGED * scene.spot.sigma)
+    emitters[:, WIDTH] = scene.width[frame]
+    errors: Array = np.full(emitters.shape, np.inf)
+    scene.replace(np.zeros(len(scene.emitters), bool), emitters, errors, frame)

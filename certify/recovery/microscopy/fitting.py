@@ -1,0 +1,159 @@
+"""Maximum likelihood for a few emitters and a level, on many small windows at once."""
+
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from certify.inputs import Array
+from certify.recovery.microscopy.spot import AMPLITUDE, PARAMETERS, POSITION, WIDTH, Spot
+
+MOST_STEPS = 40
+WIDTH_RANGE = (-0.5, 0.9)
+# Added to the unit diagonal of a scaled Hessian, so that coincident emitters do no harm.
+RIDGE = 1e-10
+
+
+@dataclass(frozen=True)
+class Windows:
+    """Squares cut from frames. Images have shape (n, size²), and counts are over the background.
+
+    Attributes:
+        corners: (n, 2) the first pixel of each window.
+        data: The counts.
+        others: The light of emitters that the fit holds fixed.
+        variance: The variance where there is no light.
+        weight: 1, less where the PSF's error counts, and 0 at bad pixels and outside the frame.
+        saturated: Where the true count may be anything above `data`.
+        slope: (n, 1) the variance that one count of light adds.
+        width: (n, 1) the centre of the Gaussian prior on the emitters' widths.
+        spread: (n, 1) its standard deviation.
+    """
+
+    corners: Array
+    data: Array
+    others: Array
+    variance: Array
+    weight: Array
+    saturated: Array
+    slope: Array
+    width: Array
+    spread: Array
+
+    @property
+    def size(self) -> int:
+        """The side of a window."""
+        return round(self.data.shape[1] ** 0.5)
+
+    def __getitem__(self, rows: Array) -> "Windows":
+        return Windows(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+    def deviance(self, model: Array) -> Array:
+        """Return −2 log-likelihood by pixel, for Poisson noise shifted to have this variance."""
+        data = np.where(self.saturated, np.maximum(self.data, model), self.data)
+        light, seen = np.maximum(model, 0), np.maximum(data, 0)
+        # ∫ 2(data − m)/variance(m) dm from the model to the data, with a constant variance below 0.
+        growth = self.slope * (seen - light) / (self.variance + self.slope * light)
+        above = (self.variance + self.slope * data) * np.log1p(growth) - self.slope * (seen - light)
+        below = (data - np.minimum(model, 0)) ** 2 - seen**2
+        return self.weight * (2 * above / self.slope**2 + below / self.variance)
+
+    def precision(self, model: Array) -> Array:
+        """Return each pixel's Fisher information on its own mean."""
+        informative = self.weight * ~(self.saturated & (model > self.data))
+        return informative / (self.variance + self.slope * np.maximum(model, 0))
+
+
+@dataclass(frozen=True)
+class Fit:
+    """The best emitters (n, k, 4) on each window.
+
+    Attributes:
+        errors: The emitters' standard errors, from the Fisher information.
+        cost: The deviance, with the prior on the widths.
+        worst: The largest deviance of one pixel.
+        model: The fitted counts.
+    """
+
+    emitters: Array
+    errors: Array
+    cost: Array
+    worst: Array
+    model: Array
+
+
+def fit(spot: Spot, windows: Windows, start: Array, tolerance: float) -> Fit:
+    """Minimise the deviance by Levenberg and Marquardt's steps, until one gains < `tolerance`.
+
+    Each window takes its own steps, so its result does not depend on the others.
+    """
+    emitters, level = start.copy(), np.zeros((len(start), 1))
+    jacobian, model, cost = _evaluate(spot, windows, emitters, level)
+    damping = np.full(len(start), 1e-3)
+    active, part = np.arange(len(start)), windows
+    for _ in range(MOST_STEPS):
+        hessian, gradient, unit = _normal_equations(
+            part, emitters[active], jacobian[active], model[active]
+        )
+        damped = hessian + damping[active, None, None] * np.eye(hessian.shape[-1])
+        step = np.linalg.solve(damped, gradient[..., None])[..., 0]
+        promise = (step * gradient).sum(1)
+        step *= unit
+        moved, step = _moved(spot, part, emitters[active], step)
+        trial = (moved, level[active] + step[:, -1:])
+        trial += _evaluate(spot, part, *trial)
+        gain = cost[active] - trial[-1]
+        better = gain > 0
+        for kept, new in zip((emitters, level, jacobian, model, cost), trial, strict=True):
+            kept[active[better]] = new[better]
+        damping[active] = np.where(
+            better, damping[active] / 5, np.maximum(damping[active] * 10, 0.01)
+        )
+        going = np.where(better, gain, promise) > tolerance
+        if not going.any():
+            break
+        if not going.all():
+            active, part = active[going], part[going]
+    hessian, _, unit = _normal_equations(windows, emitters, jacobian, model)
+    errors = unit * np.sqrt(np.abs(np.diagonal(np.linalg.inv(hessian), axis1=1, axis2=2)))
+    worst = windows.deviance(model).max(1)
+    return Fit(emitters, errors[:, :-1].reshape(emitters.shape), cost, worst, model)
+
+
+def _evaluate(spot: Spot, windows: Windows, emitters: Array, level: Array) -> tuple[Array, ...]:
+    """Return the Jacobian (n, 4k + 1, pixel), the model and the cost."""
+    n, k = emitters.shape[:2]
+    jacobian = np.ones((n, PARAMETERS * k + 1, windows.size**2))
+    slopes = spot.jacobians(emitters, windows.corners[:, None], windows.size)
+    jacobian[:, :-1] = slopes.reshape(n, PARAMETERS * k, windows.size**2)
+    light = emitters[:, None, :, AMPLITUDE] @ jacobian[:, AMPLITUDE:-1:PARAMETERS]
+    model = windows.others + level + light[:, 0]
+    prior = ((emitters[..., WIDTH] - windows.width) / windows.spread) ** 2
+    return jacobian, model, windows.deviance(model).sum(1) + prior.sum(1)
+
+
+def _normal_equations(
+    windows: Windows, emitters: Array, jacobian: Array, model: Array
+) -> tuple[Array, Array, Array]:
+    """Return the Fisher information and the score, in the units that give it a unit diagonal."""
+    weighted = jacobian * windows.precision(model)[:, None]
+    hessian = weighted @ jacobian.swapaxes(1, 2)
+    gradient = (weighted @ (windows.data - model)[..., None])[..., 0]
+    widths = np.arange(WIDTH, gradient.shape[1], PARAMETERS)
+    hessian[:, widths, widths] += windows.spread**-2
+    gradient[:, widths] -= (emitters[..., WIDTH] - windows.width) / windows.spread**2
+    diagonal = np.diagonal(hessian, axis1=1, axis2=2)
+    unit = 1 / np.sqrt(np.where(diagonal > 0, diagonal, 1))
+    scaled = hessian * unit[:, None] * unit[..., None] + RIDGE * np.eye(unit.shape[1])
+    return scaled, gradient * unit, unit
+
+
+def _moved(spot: Spot, windows: Windows, emitters: Array, step: Array) -> tuple[Array, Array]:
+    """Take a step that keeps each emitter positive, near its window and of a likely width."""
+    change = step[:, :-1].reshape(emitters.shape)
+    moved = emitters + change
+    moved[..., AMPLITUDE] = np.maximum(moved[..., AMPLITUDE], emitters[..., AMPLITUDE] / 10)
+    shifted = emitters[..., POSITION] + np.clip(change[..., POSITION], -spot.sigma, spot.sigma)
+    corners = windows.corners[:, None]
+    moved[..., POSITION] = np.clip(shifted, corners - 1, corners + windows.size)
+    moved[..., WIDTH] = np.clip(moved[..., WIDTH], *WIDTH_RANGE)
+    return moved, step

@@ -1,0 +1,204 @@
+"""What is known about a batch of frames so far. Nothing is shared between frames but the code."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from certify.inputs import Array
+from certify.model import spline
+from certify.model.operator import CHUNK_ENTRIES
+from certify.recovery.microscopy import camera, pixels
+from certify.recovery.microscopy.background import Smoother, lower_envelope
+from certify.recovery.microscopy.fitting import Windows
+from certify.recovery.microscopy.spot import PARAMETERS, POSITION, WIDTH, Spot
+
+# Data without noise are given this much, as a share of their range.
+LEAST_NOISE = 1e-5
+# An emitter's width may differ from its frame's by about this share, and that from the PSF's.
+WIDTH_SPREAD, FRAME_WIDTH_SPREAD = 0.1, 0.07
+LEAST_WIDTH_SPREAD = 0.02
+# Residuals pull on the background with at most this many deviations: at first, then with emitters.
+FIRST_PULL, LATER_PULL = 2.0, 5.0
+
+
+class Scene:
+    """Frames (f, rows, columns) explained as background + emitters + noise.
+
+    Attributes:
+        emitters: (n, 4) amplitude in counts, row, column and width.
+        errors: Their standard errors.
+        frame: The frame of each emitter.
+        signal: The emitters' light.
+        variance: The variance of the background; `slope` and `mismatch` are as in `camera`.
+        width: The usual width of each frame's emitters, and `spread` how they scatter about it.
+    """
+
+    def __init__(
+        self, frames: Array, spot: Spot, gain: float | None, saturation: float | None
+    ) -> None:
+        self.spot, self.gain = spot, gain
+        self.emitters, self.errors = np.zeros((2, 0, PARAMETERS))
+        self.frame = np.zeros(0, int)
+        self.signal = np.zeros(frames.shape)
+        self.width, self.spread = np.zeros(len(frames)), np.full(len(frames), WIDTH_SPREAD)
+        self.mismatch = np.zeros((len(frames), 1, 1))
+        self._smooth = Smoother.of(frames.shape, spot.sigma)
+
+        step = pixels.quantum(frames)
+        self.blank = pixels.blank(frames, step)
+        self.data = pixels.filled(frames, self.blank)
+        span = np.ptp(self.data, axis=(1, 2), keepdims=True)
+        self._floor = np.maximum(step**2 / 12, (LEAST_NOISE * np.where(span > 0, span, 1)) ** 2)
+        self.background = self._smooth(lower_envelope(self.data, spot.sigma))
+        self.valid = ~self.blank
+        # Spots leak into the roughness, so it is capped harder than residuals are.
+        self.variance, rise = camera.background_variance(
+            camera.roughness(self.data), self.background, self.valid, self._floor, cap=9.0
+        )
+        deviation = np.sqrt(self.variance)
+        for _ in range(3):
+            pull = np.clip(self.residual, -2 * FIRST_PULL * deviation, FIRST_PULL * deviation)
+            self.background += self._smooth(pull)
+        self.saturated = pixels.saturated(frames, self.residual / deviation, saturation)
+        self.slope = np.full_like(span, gain or 0.0)
+        self._flag_outliers()
+        dark = self.valid & (self.residual < 2 * FIRST_PULL * deviation)
+        odds = camera.slope_prior(self.residual, self.variance, dark, rise)[..., None]
+        scale = np.sqrt(self.variance.mean((1, 2)))
+        self.slope, self.mismatch = camera.slope_and_mismatch(odds, scale, gain)
+
+    @property
+    def residual(self) -> Array:
+        """The data less the model."""
+        return self.data - self.background - self.signal
+
+    def misfit(self) -> Array:
+        """Return the residual where it counts: not at bad pixels, nor under saturated ones."""
+        residual = self.residual
+        return np.where(self.valid & ~(self.saturated & (residual < 0)), residual, 0)
+
+    def total_variance(self) -> Array:
+        """Return each pixel's variance, with the emitters' shot noise and the PSF's error."""
+        light = np.maximum(self.signal, 0)
+        return self.variance + light * (self.slope + self.mismatch**2 * light)
+
+    def replace(self, gone: Array, emitters: Array, errors: Array, frame: Array) -> None:
+        """Take out the emitters marked `gone`, and append others."""
+        self._paint(self.emitters[gone], self.frame[gone], -1)
+        self._paint(emitters, frame, +1)
+        self.emitters = np.concatenate([self.emitters[~gone], emitters])
+        self.errors = np.concatenate([self.errors[~gone], errors])
+        self.frame = np.concatenate([self.frame[~gone], frame])
+
+    def windows(self, groups: Array, size: int) -> Windows:
+        """Return a window about each group of emitters (n, k), in which only they are free."""
+        emitters, frame = self.emitters[groups], self.frame[groups[:, 0]]
+        positions = emitters[..., POSITION]
+        corners = np.rint((positions.min(1) + positions.max(1)) / 2).astype(int) - size // 2
+        index, inside = (
+            part.reshape(len(groups), -1) for part in self._boxes(frame, corners, size)
+        )
+        own = self.spot.images(emitters, corners[:, None], size).sum(1).reshape(index.shape)
+        signal, variance, slope = (
+            self.signal.take(index),
+            self.variance.take(index),
+            self.slope[frame, 0],
+        )
+        light = np.maximum(signal, 0)
+        trust = 1 / (1 + (self.mismatch[frame, 0] * light) ** 2 / (variance + slope * light))
+        return Windows(
+            corners=corners,
+            data=self.data.take(index) - self.background.take(index),
+            others=signal - own,
+            variance=variance,
+            weight=trust * (inside & self.valid.take(index)),
+            saturated=self.saturated.take(index),
+            slope=slope,
+            width=self.width[frame, None],
+            spread=self.spread[frame, None],
+        )
+
+    def learn_background(self) -> None:
+        """Move the smooth part of the residual into the background."""
+        total = self.total_variance()
+        bound = LATER_PULL * np.sqrt(total) + LATER_PULL * self.slope
+        self.background += self._smooth(
+            np.clip(self.misfit(), -bound, bound) * self.variance / total
+        )
+
+    def learn_noise(self) -> None:
+        """Estimate the noise and the bad pixels afresh from the residual."""
+        residual, total = self.residual, self.total_variance()
+        dark = self.valid / (1 + self.signal**2 / self.variance) ** 2
+        squares = residual**2 / (1 - self._smooth.share)
+        self.variance, rise = camera.background_variance(
+            squares, self.background, dark, self._floor
+        )
+
+        scale = np.sqrt(self.variance.mean((1, 2)))
+        lit = np.nonzero((self.signal**2 > self.variance) & self.valid & ~self.saturated)
+        freedom = np.maximum(1 - self._leverage(total)[lit], 0.05)
+        capped = np.minimum(residual[lit] ** 2, camera.CAP * total[lit])
+        odds = camera.signal_likelihood(
+            lit[0], self.signal[lit], capped, freedom, self.variance[lit], scale
+        )
+        odds = odds + camera.slope_prior(residual, self.variance, dark, rise)[..., None]
+        self.slope, self.mismatch = camera.slope_and_mismatch(odds, scale, self.gain)
+        self._flag_outliers()
+
+    def learn_widths(self, *, final: bool) -> None:
+        """Estimate each frame's usual width; for the final fit, also the scatter about it."""
+        centre, prior = self.width[self.frame], self.spread[self.frame] ** 2
+        posterior = np.clip(self.errors[:, WIDTH] ** 2, 1e-12, 0.99 * prior)
+        noise = 1 / (1 / posterior - 1 / prior)
+        measured = centre + (self.emitters[:, WIDTH] - centre) * noise / posterior
+
+        def total(values: Array) -> Array:
+            return np.bincount(self.frame, values, len(self.width))
+
+        weight = 1 / (noise + (LEAST_WIDTH_SPREAD if final else WIDTH_SPREAD) ** 2)
+        precision = total(weight) + FRAME_WIDTH_SPREAD**-2
+        for _ in range(5):  # Huber's mean, as unresolved pairs look wide
+            reach = 2 / np.sqrt(weight)
+            offsets = np.clip(measured - self.width[self.frame], -reach, reach)
+            self.width += (total(weight * offsets) - self.width / FRAME_WIDTH_SPREAD**2) / precision
+        if final:
+            self.width *= self.width**2 * precision > 4
+            excess = total(weight**2 * ((measured - self.width[self.frame]) ** 2 - 2 * noise))
+            scatter = excess / np.maximum(total(weight**2), 1)
+            self.spread = np.sqrt(np.clip(scatter, LEAST_WIDTH_SPREAD**2, WIDTH_SPREAD**2))
+
+    def _flag_outliers(self) -> None:
+        residual = np.where(self.saturated, np.maximum(self.residual, 0), self.residual)
+        wild = pixels.outliers(residual, self.total_variance(), self.slope, self.spot.sigma)
+        self.valid = ~(self.blank | wild)
+
+    def _leverage(self, total: Array) -> Array:
+        """Return the share of each pixel's noise that the emitters' fit absorbs, roughly."""
+        leverage = np.zeros(self.data.size)
+        size = 2 * math.ceil(3 * self.spot.sigma) + 1
+        for emitters, corners, index, inside in self._stamps(self.emitters, self.frame, size):
+            root = inside * self.valid.take(index) / np.sqrt(total.take(index))
+            jacobian = self.spot.jacobians(emitters, corners, size) * root[:, None]
+            basis = np.linalg.qr(jacobian.reshape(len(index), PARAMETERS, -1).swapaxes(1, 2))[0]
+            np.add.at(leverage, index.ravel(), (basis**2).sum(2).ravel() * inside.ravel())
+        return leverage.reshape(self.data.shape)
+
+    def _paint(self, emitters: Array, frame: Array, sign: int) -> None:
+        size = 2 * math.ceil(max(self.spot.reach, 8 * self.spot.sigma)) + 1
+        for part, corners, index, inside in self._stamps(emitters, frame, size):
+            light = self.spot.images(part, corners, size)
+            np.add.at(self.signal.reshape(-1), index[inside], sign * light[inside])
+
+    def _stamps(self, emitters: Array, frame: Array, size: int) -> Iterator[tuple[Array, ...]]:
+        """Yield, in parts, the emitters with the corners and pixels of a square about each."""
+        length = max(1, CHUNK_ENTRIES // (PARAMETERS * size**2))
+        for start in range(0, len(emitters), length):
+            part = slice(start, start + length)
+            corners = np.rint(emitters[part, POSITION]).astype(int) - size // 2
+            yield emitters[part], corners, *self._boxes(frame[part], corners, size)
+
+    def _boxes(self, frame: Array, corners: Array, size: int) -> tuple[Array, Array]:
+        index, inside = spline.boxes(np.c_[frame, corners], (1, size, size), self.data.shape)
+        return index[:, 0], inside[:, 0]

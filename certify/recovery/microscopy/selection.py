@@ -1,0 +1,221 @@
+"""How many emitters there are: each must pay for itself in likelihood, or go."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from certify.inputs import Array
+from certify.model.operator import CHUNK_ENTRIES
+from certify.recovery.microscopy.fitting import Fit, Windows, fit
+from certify.recovery.microscopy.scene import Scene
+from certify.recovery.microscopy.spot import AMPLITUDE, PARAMETERS, POSITION, WIDTH, Spot
+
+# The deviance that an emitter must remove. By Rice's formula, noise pays the first price once in
+# 300,000 σ² of frame. Beside a brighter emitter there is less room for chance, and it pays the
+# second for about one emitter in a thousand.
+PRICE, PRICE_BESIDE = 25.0, 16.0
+# Lengths in σ. Emitters this near are "beside" each other; this near, they are fitted together.
+BESIDE, TOGETHER = 3.0, 4.5
+MOST_TOGETHER = 4
+# Half the side of a window, for one emitter and for more.
+LONE_WINDOW, GROUP_WINDOW = 4.5, 6.5
+# Diffraction rings stay below a share of the peak out to this distance, and then fall as 1/r³.
+HALO, HALO_END = 4.0, 12.0
+# Gains in deviance below these do not change a decision, or a reported digit.
+ROUGH, FINE = 0.05, 1e-4
+MOST_ROUNDS = 8
+
+
+@dataclass(frozen=True)
+class Move:
+    """Replace the emitters numbered `old` by new ones, which lowers the cost by `gain`."""
+
+    old: Array
+    emitters: Array
+    errors: Array
+    gain: float
+
+
+def settle(scene: Scene, closest: float, *, split: bool = True, final: bool = False) -> None:
+    """Refit, remove and split emitters until no such move lowers the cost.
+
+    Args:
+        scene: The frames, changed in place.
+        closest: The least distance, in σ, at which two equal emitters are told from one.
+        split: Whether to try two emitters in the place of one.
+        final: Only refit, and to full accuracy.
+    """
+    waiting = np.arange(len(scene.emitters))
+    for _ in range(MOST_ROUNDS):
+        if not len(waiting):
+            return
+        moves = [
+            move
+            for groups in _groups(scene, waiting)
+            for move in _best_moves(scene, groups, closest, split and not final, final)
+        ]
+        waiting = _apply(scene, moves, FINE if final else ROUGH)
+
+
+def _places(scene: Scene, positions: Array, frame: Array) -> Array:
+    """Return points in units of σ, with the frames far apart along a third axis."""
+    return np.c_[positions / scene.spot.sigma, frame * 2 * HALO_END]
+
+
+def _nearest(scene: Scene, places: Array, count: int, reach: float) -> Array:
+    """Return the numbers (n, count) of the nearest emitters, padded with their total number."""
+    from scipy.spatial import KDTree
+
+    tree = KDTree(_places(scene, scene.emitters[:, POSITION], scene.frame))
+    return tree.query(places, np.arange(1, count + 1), distance_upper_bound=reach)[1]
+
+
+def _groups(scene: Scene, waiting: Array) -> Iterator[Array]:
+    """Yield arrays (n, k) that each list a waiting emitter, then its near neighbours."""
+    places = _places(scene, scene.emitters[waiting, POSITION], scene.frame[waiting])
+    near = _nearest(scene, places, MOST_TOGETHER, TOGETHER)
+    near = np.where(near == waiting[:, None], near[:, :1], near)  # coincident emitters may swap
+    near[:, 0] = waiting
+    counts = (near < len(scene.emitters)).sum(1)
+    for k in np.unique(counts):
+        groups = near[counts == k, :k]
+        entries = len(groups) * (PARAMETERS * (k + 1) + 1) * _window(scene.spot, k) ** 2
+        yield from np.array_split(groups, min(len(groups), 1 + entries // CHUNK_ENTRIES))
+
+
+def _window(spot: Spot, count: int) -> int:
+    return 2 * math.ceil((LONE_WINDOW if count == 1 else GROUP_WINDOW) * spot.sigma) + 1
+
+
+def _best_moves(
+    scene: Scene, groups: Array, closest: float, split: bool, final: bool
+) -> Iterator[Move]:
+    """Yield, for each group, the best of: refit it, remove its first emitter, split that."""
+    spot, start = scene.spot, scene.emitters[groups]
+    windows = scene.windows(groups, _window(spot, groups.shape[1]))
+    kept = fit(spot, windows, start, FINE if final else ROUGH)
+    moved = np.abs(kept.emitters - start) / kept.errors
+    options = [(np.arange(len(groups)), kept, np.zeros(len(groups)))]
+    if not final:
+        cost = _priced(spot, kept)
+        fewer = fit(spot, windows, _without_first(spot, kept.emitters), ROUGH)
+        ghost = _ghosts(spot, kept.emitters[:, :1], _rivals(scene, groups, kept), closest)[:, 0]
+        gain = cost - _priced(spot, fewer)
+        options.append((options[0][0], fewer, np.where(ghost, np.maximum(gain, ROUGH), gain)))
+    if split:
+        rows, halves = _split_first(spot, windows, kept)
+        if len(rows):
+            more = fit(spot, windows[rows], halves, ROUGH)
+            rivals = _rivals(scene, groups[rows], more)
+            ghost = _ghosts(spot, more.emitters, rivals, closest).any(1)
+            options.append((rows, more, np.where(ghost, -1, cost[rows] - _priced(spot, more))))
+    best = {}
+    for row in range(len(groups)):
+        # A refit yields to any change of number, and counts by how far it moves an emitter.
+        best[row] = Move(
+            groups[row], kept.emitters[row], kept.errors[row], -1 / (1e-9 + moved[row].max() ** 2)
+        )
+    for rows, result, gains in options[1:]:
+        for k in np.flatnonzero(gains > 0):
+            if gains[k] > best[rows[k]].gain:
+                best[rows[k]] = Move(
+                    groups[rows[k]], result.emitters[k], result.errors[k], gains[k]
+                )
+    yield from best.values()
+
+
+def _priced(spot: Spot, result: Fit) -> Array:
+    """Return the cost with each emitter's price. One pixel may be excused as hot, at that price."""
+    amplitudes = result.emitters[..., AMPLITUDE]
+    brighter = amplitudes[:, None] > amplitudes[..., None]
+    beside = (brighter & (_distances(spot, result.emitters, result.emitters) < BESIDE)).any(2)
+    prices = np.where(beside, PRICE_BESIDE, PRICE).sum(1)
+    return result.cost + prices - np.maximum(result.worst - PRICE, 0)
+
+
+def _distances(spot: Spot, emitters: Array, others: Array) -> Array:
+    offsets = emitters[:, :, None, POSITION] - others[:, None, :, POSITION]
+    return np.linalg.norm(offsets, axis=-1) / spot.sigma
+
+
+def _rivals(scene: Scene, groups: Array, result: Fit) -> Array:
+    """Return each group as fitted, with the emitters around it; padded with dark ones."""
+    first = groups[:, 0]
+    places = _places(scene, scene.emitters[first, POSITION], scene.frame[first])
+    near = _nearest(scene, places, 24, HALO_END)
+    near[(near[..., None] == groups[:, None]).any(2)] = len(scene.emitters)
+    around = np.concatenate([scene.emitters, np.zeros((1, PARAMETERS))])[near]
+    return np.concatenate([result.emitters, around], axis=1)
+
+
+def _ghosts(spot: Spot, emitters: Array, rivals: Array, closest: float) -> Array:
+    """Say which emitters could be an error in the PSF of a brighter rival.
+
+    A pair widens a spot as astigmatism does, by the variance of its two positions. A faint
+    companion could be part of a diffraction ring.
+    """
+    own, theirs = emitters[..., None, AMPLITUDE], rivals[:, None, :, AMPLITUDE]
+    distances = _distances(spot, emitters, rivals)
+    share = own / (own + theirs)
+    elongation = 4 * share * (1 - share) * distances**2
+    halo = 0.05 * closest**2 * (HALO / np.maximum(distances, HALO)) ** 3
+    return ((own < theirs) & ((elongation < closest**2) | (share < halo))).any(2)
+
+
+def _without_first(spot: Spot, emitters: Array) -> Array:
+    """Return the groups less their first emitter, whose light goes to the nearest beside it."""
+    first, rest = emitters[:, 0], emitters[:, 1:].copy()
+    if rest.shape[1]:
+        distances = _distances(spot, emitters[:, :1], rest)[:, 0]
+        rows = np.flatnonzero(distances.min(1) < BESIDE)
+        heirs = rows, distances[rows].argmin(1)
+        total = rest[heirs][:, AMPLITUDE] + first[rows, AMPLITUDE]
+        merged = (
+            rest[heirs] + (first[rows] - rest[heirs]) * (first[rows, AMPLITUDE] / total)[:, None]
+        )
+        merged[:, AMPLITUDE] = total
+        rest[heirs] = merged
+    return rest
+
+
+def _split_first(spot: Spot, windows: Windows, kept: Fit) -> tuple[Array, Array]:
+    """Return the groups whose first emitter looks long or wide, with it cut in two lengthwise."""
+    first = kept.emitters[:, 0]
+    offsets = windows.corners[..., None] + np.arange(windows.size) - first[:, POSITION, None]
+    around = (offsets[:, 0, :, None] + 1j * offsets[:, 1, None]).reshape(len(first), -1)
+    light = spot.images(first, windows.corners, windows.size).reshape(around.shape)
+    quadrupole, precision = light * around**2, windows.precision(kept.model)
+    moment = (quadrupole * precision * (windows.data - kept.model)).sum(1)
+    information = (np.abs(quadrupole) ** 2 * precision).sum(1) / 2
+    long = np.abs(moment) ** 2 > PRICE_BESIDE / 4 * information
+    rows = np.flatnonzero(long | (first[:, WIDTH] > windows.width[:, 0] + 2 * windows.spread[:, 0]))
+
+    half = first[rows]
+    excess = np.maximum(np.expm1(2 * (half[:, WIDTH] - windows.width[rows, 0])), 0.1)
+    arm = spot.sigma * np.sqrt(2 * excess) * np.exp(0.5j * np.angle(moment[rows]))
+    half[:, AMPLITUDE] /= 2
+    half[:, WIDTH] = windows.width[rows, 0]
+    halves = np.stack([half, half], axis=1)
+    halves[..., POSITION] += np.c_[arm.real, arm.imag][:, None] * np.array([[1], [-1]])
+    return rows, np.concatenate([halves, kept.emitters[rows, 1:]], axis=1)
+
+
+def _apply(scene: Scene, moves: list[Move], tolerance: float) -> Array:
+    """Make the best moves that share no emitter; return the emitters that need another look."""
+    gone, made, blocked = np.zeros(len(scene.emitters), bool), [], []
+    for move in sorted(moves, key=lambda move: -move.gain):
+        if gone[move.old].any():
+            blocked.append(move)
+        else:
+            gone[move.old] = True
+            made.append(move)
+    stirring = [move.old for move in made + blocked if move.gain > -1 / (20 * tolerance)]
+    stirred = np.unique(np.concatenate([np.zeros(0, int), *stirring]))
+    places = _places(scene, scene.emitters[stirred, POSITION], scene.frame[stirred])
+    frame = np.repeat(scene.frame[[move.old[0] for move in made]], [len(m.emitters) for m in made])
+    emitters = np.concatenate([move.emitters for move in made])
+    scene.replace(gone, emitters, np.concatenate([move.errors for move in made]), frame)
+    near = np.unique(_nearest(scene, places, 2 * MOST_TOGETHER, GROUP_WINDOW))
+    return near[near < len(scene.emitters)]

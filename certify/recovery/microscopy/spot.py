@@ -1,0 +1,137 @@
+"""The image of one emitter, in a form that is quick on many small windows at once."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from certify import inputs
+from certify.errors import InputError
+from certify.inputs import Array
+from certify.model import spline
+from certify.model.measured_psf import MeasuredPSF
+
+# An emitter is a row of four numbers. Its width is the logarithm of a magnification of the PSF.
+AMPLITUDE, ROW, COLUMN, WIDTH = range(4)
+POSITION = slice(ROW, WIDTH)
+PARAMETERS = 4
+
+SIGMA_RANGE = (0.3, 12.0)
+# Linear interpolation in tables this fine is right to 1e-6 of the peak.
+STEPS_PER_SIGMA = 400
+# Separable terms below this share of the first are dropped.
+LEAST_TERM, MOST_TERMS = 1e-3, 12
+GAUSSIAN_REACH = 6.0
+
+
+@dataclass(frozen=True)
+class Spot:
+    """h(u, v) = Σₘ fₘ(u)·gₘ(v), of unit sum, with u and v in pixels from the emitter.
+
+    Attributes:
+        tables: (axis, knot, value or slope, m): f and g at evenly spaced knots, 0 at both ends.
+        reach: The knots span ±reach.
+        sigma: The width of the Gaussian that is as sharp as h.
+        nominal: The σ to report for an emitter of the stated width: before pixels widen it.
+    """
+
+    tables: Array
+    reach: float
+    sigma: float
+    nominal: float
+
+    def images(self, emitters: Array, corners: Array, size: int) -> Array:
+        """Return the emitters (..., 4) on the windows whose first pixels are `corners` (..., 2)."""
+        (f, _, _), (g, _, _) = self._profiles(emitters, corners, size)
+        return emitters[..., AMPLITUDE, None, None] * f @ g.swapaxes(-1, -2)
+
+    def jacobians(self, emitters: Array, corners: Array, size: int) -> Array:
+        """Return the derivatives (..., 4, size, size) of `images` in each parameter."""
+        (f, f_shift, f_width), across = self._profiles(emitters, corners, size)
+        g, g_shift, g_width = (profile.swapaxes(-1, -2) for profile in across)
+        a = emitters[..., AMPLITUDE, None, None]
+        terms = [f @ g, a * f_shift @ g, a * f @ g_shift, a * f_width @ g + a * f @ g_width]
+        return np.stack(terms, axis=-3)
+
+    def centred(self, half: int) -> Array:
+        """Return `jacobians` for a unit emitter in the middle of 2·half + 1 pixels."""
+        return self.jacobians(np.array([1.0, half, half, 0]), np.zeros(2), 2 * half + 1)
+
+    def _profiles(self, emitters: Array, corners: Array, size: int) -> list[tuple[Array, ...]]:
+        """Return, by axis, the factors (..., size, m) and their slopes in position and width."""
+        shrink = np.exp(-emitters[..., WIDTH, None])
+        last = self.tables.shape[1] - 1
+        profiles: list[tuple[Array, ...]] = []
+        for axis, table in enumerate(self.tables):
+            u = (
+                (corners[..., axis] - emitters[..., ROW + axis])[..., None] + np.arange(size)
+            ) * shrink
+            knot = np.clip((u / self.reach + 1) * (last / 2), 0, last)
+            below = np.minimum(knot.astype(int), last - 1)
+            low, high = table.take(below, axis=0), table.take(below + 1, axis=0)
+            both = (low + (knot - below)[..., None, None] * (high - low)) * shrink[..., None, None]
+            value, slope = both[..., 0, :], both[..., 1, :]
+            profiles.append((value, -slope * shrink[..., None], -value - u[..., None] * slope))
+        return profiles
+
+
+def spot_of(psf: object) -> Spot:
+    """Return the spot for a user's `psf`: a σ in pixels, or a `MeasuredPSF` of one plane."""
+    if isinstance(psf, MeasuredPSF):
+        return _measured(psf)
+    if np.ndim(psf) or not isinstance(psf, int | float | np.number | np.ndarray):
+        raise InputError("psf must be one σ in pixels, or a certify.MeasuredPSF")
+    return _gaussian(_checked_sigma(inputs.positive(psf, "psf")))
+
+
+def _checked_sigma(sigma: float) -> float:
+    low, high = SIGMA_RANGE
+    if not low <= sigma <= high:
+        raise InputError(
+            f"the PSF's σ must be from {low:g} to {high:g} pixels, not {sigma:g}: "
+            "give it in pixels, and bin frames that are sampled more finely"
+        )
+    return sigma
+
+
+def _gaussian(sigma: float) -> Spot:
+    """Return a Gaussian integrated over each pixel."""
+    reach = GAUSSIAN_REACH * sigma + 0.5
+    edges = (_knots(reach, sigma) + np.array([[-0.5], [0.5]])) / sigma
+    value = np.diff(special.ndtr(edges), axis=0)
+    slope = np.diff(np.exp(-(edges**2) / 2), axis=0) / (sigma * math.sqrt(2 * math.pi))
+    table = np.stack([value.T, slope.T], axis=1)
+    table[[0, -1]] = 0
+    return Spot(np.stack([table, table]), reach, math.sqrt(sigma**2 + 1 / 12), sigma)
+
+
+def _measured(psf: MeasuredPSF) -> Spot:
+    if psf.dimension != 2:
+        raise InputError(
+            "frames need the PSF of one plane: a 2-D picture, or a stack with stack='plane'. "
+            "certify.recover fits positions in 1-D and 3-D"
+        )
+    sigma = _checked_sigma(_core_sigma(psf))
+    left, strengths, right = np.linalg.svd(psf.coefficients, full_matrices=False)
+    terms = min(np.count_nonzero(strengths > LEAST_TERM * strengths[0]), MOST_TERMS)
+    left, right = (left * strengths)[:, :terms], right.T[:, :terms]
+    left = left / (left.sum(0) @ right.sum(0))
+    reach = np.maximum(psf.centre, psf.coefficients.shape - psf.centre).max() + spline.TAPS / 2
+    tables = []
+    for factors, centre in zip((left, right), psf.centre, strict=True):
+        first, weights = spline.taps(centre + _knots(reach, sigma), 1)
+        columns = [spline.on_axes(factor, [first], [weights], 1) for factor in factors.T]
+        tables.append(np.stack(columns, axis=-1))
+    return Spot(np.stack(tables), float(reach), sigma, sigma)
+
+
+def _core_sigma(psf: MeasuredPSF) -> float:
+    """Return σ from ‖∇h‖²/‖h‖² = 1/σ², which wings and rings hardly change."""
+    knots = [spline.taps(np.arange(n, dtype=float), 1) for n in psf.coefficients.shape]
+    jets = spline.on_axes(psf.coefficients, *zip(*knots, strict=True), order=1)
+    return float(np.linalg.norm(jets[..., 0]) / np.linalg.norm(jets[..., 1:]))
+
+
+def _knots(reach: float, sigma: float) -> Array:
+    return np.linspace(-reach, reach, 2 * math.ceil(reach / sigma * STEPS_PER_SIGMA) + 1)
