@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from numpy.polynomial import polynomial
 from scipy import special
 
 from certify import inputs
@@ -11,13 +10,14 @@ from certify.errors import InputError
 from certify.inputs import Array
 from certify.model.grid import Grid
 from certify.model.operator import Operator
+from certify.recovery.ruler import Ruler
 
 # The share of the coefficients that `robust_noise_std` takes to hold noise alone.
 QUIET_SHARE = 0.3
 # Along a shorter axis, a taper costs more samples than it saves from leakage.
 LEAST_TAPERED_LENGTH = 8
 # Thresholds are looked up among these multiples of σ. The last has a tail below 1e-300.
-LEVELS = np.geomspace(0.05, 40, 400)
+LEVELS = np.geomspace(0.05, 40, 200)
 
 
 def false_alarm_rate(value: object) -> float:
@@ -56,20 +56,6 @@ def _quantile_std(values: Array, parts: int) -> float:
     return float(quantile / math.sqrt(special.chdtri(parts, 1 - QUIET_SHARE)))
 
 
-def lengths_in_widths(operator: Operator, grid: Grid) -> Array:
-    """Return ∫√𝔤 dx along each axis, through the grid's centre: its size in kernel widths."""
-    from certify.designs.frames import geometry
-
-    nodes, weights = _QUADRATURE
-    spans = np.subtract(grid.stop, grid.start)
-    along = np.eye(grid.dimension)[:, None, :] * nodes[:, None]
-    metric = geometry(operator, grid.start + spans * (1 + along) / 2).metric
-    return np.sqrt(np.maximum(np.einsum("inii->in", metric), 0)) @ weights * spans / 2
-
-
-_QUADRATURE = np.polynomial.legendre.leggauss(16)
-
-
 def threshold(
     lengths: Array, periodic: tuple[bool, ...], freedom: int, rate: float, points: float = math.inf
 ) -> float:
@@ -79,7 +65,7 @@ def threshold(
     formula), or the union bound over `points` grid points if that is lower.
 
     Args:
-        lengths: The box's sides, from `lengths_in_widths`.
+        lengths: The box's sides, in kernel widths.
         periodic: Which sides wrap around.
         freedom: The number of real unit Gaussians whose norm the field is.
         rate: The probability of a false alarm.
@@ -90,13 +76,14 @@ def threshold(
         volumes = np.convolve(volumes, [0.0 if wraps else 1.0, length])
     tail = special.chdtrc(freedom, LEVELS**2)
     # The j-th density is (2π)^(−j/2)·(−d/du)^j of the tail: a polynomial times exp(−u²/2).
-    factor = np.zeros(freedom)
-    factor[-1] = 2 ** (1 - freedom / 2) / math.gamma(freedom / 2)
+    powers = np.arange(freedom + len(lengths))
+    factor = np.zeros(len(powers))
+    factor[freedom - 1] = 2 ** (1 - freedom / 2) / math.gamma(freedom / 2)
     expected = volumes[0] * tail
     for j, volume in enumerate(volumes[1:], start=1):
-        density = polynomial.polyval(LEVELS, factor) * np.exp(-(LEVELS**2) / 2)
+        density = np.polyval(factor[::-1], LEVELS) * np.exp(-(LEVELS**2) / 2)
         expected = expected + volume * density / (2 * math.pi) ** (j / 2)
-        factor = polynomial.polysub(polynomial.polymulx(factor), polynomial.polyder(factor))
+        factor = np.roll(factor, 1) - np.roll(factor * powers, -1)
     # The expansion holds at high levels; lower down it must not fall again.
     expected = np.maximum.accumulate(np.maximum(expected, tail)[::-1])
     chance = np.minimum(-np.expm1(-expected), min(points, 1e300) * tail[::-1])
@@ -111,5 +98,5 @@ def false_alarm_lam(
 
     The maximum is over the grid's whole box, so this is BLASSO's λ for that rate.
     """
-    lengths = lengths_in_widths(operator, grid)
+    lengths = Ruler(operator, grid.start, grid.stop).lengths
     return noise_std * threshold(lengths, grid.periodic, 2 if is_complex else 1, false_alarm)

@@ -1,0 +1,60 @@
+"""How much a spike must explain to be believed."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """A cost of fits that falls only when a new spike explains more than noise would.
+
+    With a known σ it is ‖r‖²/σ² + u²·s for s spikes. With an unknown one it is
+    log‖r‖² + Σⱼ u²/(n − jp) over j ≤ s, which is the same test with σ² = ‖r‖²/(n − sp), made
+    exact for few samples by the tube formula on the sphere.
+
+    Attributes:
+        threshold: u, the height in deviations that noise reaches at the false-alarm rate.
+        size: n, the real numbers in the data.
+        unknowns: p, the real numbers in a spike.
+        floor: The deviation below which a residual is rounding error.
+        std: σ, or None if it is unknown.
+    """
+
+    threshold: float
+    size: float
+    unknowns: int
+    floor: float
+    std: float | None
+
+    @property
+    def most_spikes(self) -> float:
+        """The number of spikes that the data can pin down, along with σ if that is unknown."""
+        return (
+            (self.size - (self.std is None)) // self.unknowns if self.size < math.inf else math.inf
+        )
+
+    def freedom(self, count: int) -> float:
+        """Return the degrees of freedom left in the residual of `count` spikes."""
+        return max(self.size - count * self.unknowns, 1)
+
+    def noise_std(self, energy: float, count: int) -> float:
+        """Return σ, as given or as estimated from ‖r‖² = `energy`."""
+        return math.sqrt(energy / self.freedom(count)) if self.std is None else self.std
+
+    def cost(self, energy: float, count: int) -> float:
+        """Return the cost of `count` spikes that leave ‖r‖² = `energy`."""
+        if count > self.most_spikes:
+            return math.inf
+        if self.std is not None:
+            return energy / max(self.std, self.floor) ** 2 + self.threshold**2 * count
+        prices = self.threshold**2 / (self.size - self.unknowns * np.arange(1, count + 1))
+        return math.log(energy + self.size * self.floor**2) + float(prices.sum())
+
+    def worth(self, energy: float, count: int, step: int) -> float:
+        """Return the change in ‖r‖² at which one spike more (`step` = 1) or less (−1) breaks even."""
+        if self.std is not None:
+            return (self.threshold * max(self.std, self.floor)) ** 2
+        price = self.threshold**2 / self.freedom(max(count, count + step))
+        return (energy + self.size * self.floor**2) * abs(math.expm1(min(-step * price, 100)))

@@ -1,0 +1,86 @@
+"""Where spikes are looked for."""
+
+import numpy as np
+
+from certify.designs import frames
+from certify.errors import InputError
+from certify.inputs import Array
+from certify.model.grid import Grid
+from certify.model.operator import Operator
+from certify.model.spikes import Spikes
+from certify.recovery.ruler import Ruler
+from certify.solvers.region import Region
+from certify.solvers.scan import Scan
+from certify.solvers.sliding import Fit
+
+# In kernel widths: sources this far beyond the samples still show in them, and the search goes at
+# most the second distance beyond the grid.
+BEYOND_SAMPLES, BEYOND_GRID = 1.5, 200
+# A spike within this share of a period's end is a spike at its start, moved by rounding.
+SEAM = 1e-11
+
+
+class Scene:
+    """The grid's cells, and whatever else the samples cover.
+
+    A source outside the grid is fitted like any other, although it is not reported. Otherwise it
+    would count as noise, or be imitated by false spikes at the grid's border.
+
+    Attributes:
+        positive: Whether amplitudes must be positive.
+        grid_lengths: The grid's size in kernel widths, by axis.
+    """
+
+    def __init__(self, operator: Operator, grid: Grid, positive: bool) -> None:
+        self.operator, self.positive = operator, positive
+        ends = np.array([grid.start, grid.stop])
+        ruler = Ruler(operator, *ends)
+        self.grid_lengths = ruler.lengths
+        outward = np.array([[-1], [1]])
+        widths = ruler.widths(ends) * outward
+        cells = ends + outward * grid.step / 2
+
+        seen = np.array([span or (np.nan, np.nan) for span in operator.extent]).T
+        beyond = np.minimum(
+            (seen + BEYOND_SAMPLES * widths - ends) * outward, BEYOND_GRID * widths * outward
+        )
+        box = ends + outward * np.fmax(beyond, grid.step / 2)
+        if not _has_atoms(operator, box):
+            box = ends
+        for axis, period in enumerate(operator.periods):
+            if period is not None:
+                box[:, axis] = grid.start[axis], grid.start[axis] + period
+                if not grid.periodic[axis]:  # cut the circle opposite the grid
+                    box[:, axis] -= (period - grid.intervals[axis] * grid.step[axis]) / 2
+        self.region = Region.of(operator, box.T)
+        self.scan = Scan(operator, self.region)
+        self.ruler = ruler if all(grid.periodic) else Ruler(operator, *box)
+
+        # A grid that covers the samples reports everything. Noise may push a spike a little way
+        # out of any other.
+        covers = np.where(self.region.wraps, grid.periodic, (cells - seen) * outward >= 0)
+        reach = np.maximum(grid.step, np.abs(widths) / 2)
+        low, high = np.where(covers, box, ends + outward * reach)
+        self._low, self._high = np.maximum(low, box[0]), np.minimum(high, box[1])
+
+    def reports(self, x: Array) -> Array:
+        """Say which of the points (s, d) belong to the grid."""
+        x = np.where(self.region.wraps, self.region.place(x), x)
+        inside = (x >= self._low) & (x <= self._high)
+        return np.asarray(inside.all(axis=1))
+
+    def spikes_of(self, fit: Fit) -> Spikes:
+        """Return the fit's spikes, sorted by position."""
+        start, stop = self.region.start, self.region.stop
+        x = np.where(self.region.wraps & (fit.x > stop - SEAM * (stop - start)), start, fit.x)
+        order = np.lexsort(x.T[::-1])
+        return Spikes(x[order], (fit.amplitudes.real if self.positive else fit.amplitudes)[order])
+
+
+def _has_atoms(operator: Operator, corners: Array) -> bool:
+    """Say whether the atoms are defined at both corners: a formula may end with the user's grid."""
+    try:
+        with np.errstate(all="ignore"):
+            return bool(np.isfinite(frames.geometry(operator, corners).metric).all())
+    except InputError:
+        return False
