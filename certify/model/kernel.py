@@ -15,6 +15,7 @@ from certify import arithmetic, inputs
 from certify.errors import InputError
 from certify.inputs import Array
 from certify.model.operator import Operator
+from certify.symbolic.limits import MAX_ORDER
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -22,8 +23,6 @@ if TYPE_CHECKING:
 
     from certify.symbolic.derived import Derived
     from certify.symbolic.profile import Profile
-
-MAX_ORDER = 12
 
 
 def _symbol(name: str) -> "Symbol":
@@ -122,8 +121,8 @@ class Kernel(TranslationInvariant, Operator):
             evidently not positive definite.
     """
 
-    # Beyond this many widths the formula is known to be accurate in floats. None if unknown.
-    _stable_beyond: float | None = None
+    # Whether the formula is known to round well away from its peak, so needs no error bound.
+    _stable = False
 
     def __init__(
         self,
@@ -166,9 +165,9 @@ class Kernel(TranslationInvariant, Operator):
 
     def derivatives(self, x: Array, order: int) -> Array:
         """Return κ(x), κ′(x), … up to `order` on a new first axis, for an array x."""
-        profile = self._profile
-        if order > min(profile.smoothness, MAX_ORDER):
+        if order > min(self.smoothness, MAX_ORDER):
             self._available(order)
+        profile = self._profile
         return profile.balls(x, order) if arithmetic.is_ball(x) else profile.floats(x, order)
 
     def inner(self, x: Array, other: Array, order: int = 0, other_order: int = 0) -> Array:
@@ -209,7 +208,7 @@ class Kernel(TranslationInvariant, Operator):
     def _profile(self) -> "Profile":
         from certify.symbolic.profile import profile
 
-        return profile(*self._exact, self._stable_beyond)
+        return profile(*self._exact, self._stable)
 
     @cached_property
     def _derived(self) -> "Derived":

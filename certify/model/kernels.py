@@ -8,12 +8,9 @@ from certify import arithmetic, inputs
 from certify.errors import InputError
 from certify.inputs import Array
 from certify.model.kernel import Kernel
+from certify.symbolic.limits import GREATEST_WIDTH, LEAST_WIDTH
 
 MAX_CUTOFF = 10**9
-# Within these, the derivatives that `check` uses neither overflow nor underflow.
-LEAST_WIDTH, GREATEST_WIDTH = 1e-30, 1e30
-# This many widths from the peak, the quotients of sines no longer cancel.
-_CLEAR_OF_PEAK = 6.0
 
 
 def _scale(value: object, name: str) -> float:
@@ -24,7 +21,7 @@ def _scale(value: object, name: str) -> float:
 
 
 class _BuiltIn(Kernel):
-    _stable_beyond = _CLEAR_OF_PEAK
+    _stable = True
     smoothness = math.inf
 
     def __repr__(self) -> str:
