@@ -14,9 +14,12 @@ from certify.display import Result
 from certify.errors import ConvergenceWarning, InputError
 from certify.inputs import Array
 from certify.solvers.grouped.descent import Descent
-from certify.solvers.grouped.restricted import Problem
+from certify.solvers.grouped.path import follow
+from certify.solvers.grouped.problem import Point, Problem
 
 MAX_PATH_POINTS = 100_000
+# Newton's method forms products of the order of ‖y‖²‖Γ‖⁴, which must not overflow or underflow.
+MAX_SCALE = 1e45
 SHOWN_GROUPS = 20
 
 
@@ -91,7 +94,7 @@ def group_lasso(
     lam, tol = inputs.positive(lam, "lam"), inputs.positive(tol, "tol")
     design = as_design(matrix, scan=False)
     problem = _problem(design, design.observe(y), groups, weights, nonnegative)
-    solution = _solve(Descent(problem, _start(start, problem)), lam, tol)
+    solution = _solution(problem, Descent(problem, _start(start, problem)).run(lam, tol), lam, tol)
     _warn_if_short([solution], tol)
     return solution
 
@@ -125,8 +128,11 @@ def group_lasso_path(
     values = np.atleast_1d(inputs.reals(lams, "lams"))
     if values.ndim > 1 or not 1 <= len(values) <= MAX_PATH_POINTS or values.min() <= 0:
         raise InputError(f"lams must be a vector of 1 to {MAX_PATH_POINTS:,} positive numbers")
-    descent = Descent(problem, _start(start, problem))
-    solved = {lam: _solve(descent, lam, tol) for lam in np.unique(values)[::-1].tolist()}
+    falling = np.unique(values)[::-1].tolist()
+    points = follow(Descent(problem, _start(start, problem)), falling, tol)
+    solved = {
+        lam: _solution(problem, point, lam, tol) for lam, point in zip(falling, points, strict=True)
+    }
     path = tuple(solved[lam] for lam in values.tolist())
     _warn_if_short(list(path), tol)
     return path
@@ -147,7 +153,8 @@ def minimize(
     speaks of the gap alone: compare the result's `optimality` with what you need.
     """
     problem = _problem(design, observation, None, None, False)
-    return _solve(Descent(problem, _start(start, problem)), lam, tol, optimality)
+    point = Descent(problem, _start(start, problem)).run(lam, tol, optimality)
+    return _solution(problem, point, lam, tol)
 
 
 def _problem(
@@ -157,7 +164,15 @@ def _problem(
     nonnegative = bool(nonnegative) or design.nonnegative
     if nonnegative and partition.count != design.columns:
         raise InputError("a non-negative problem needs one column a group")
-    checked = np.ones(partition.count) if weights is None else partition.weights(weights)
+    checked = None if weights is None else partition.weights(weights)
+    largest = float(np.abs(observation.correlations).max())
+    norm = observation.energy**0.5
+    if largest and not (
+        1 / MAX_SCALE < norm < MAX_SCALE and 1 / MAX_SCALE < largest / norm < MAX_SCALE
+    ):
+        raise InputError(
+            f"y and the matrix must have norms from {1 / MAX_SCALE:g} to {MAX_SCALE:g}: rescale them"
+        )
     return Problem(design, observation, partition, checked, nonnegative)
 
 
@@ -175,28 +190,22 @@ def _start(start: ArrayLike | GroupLassoSolution | None, problem: Problem) -> Ar
 
 def _lam_max(problem: Problem) -> float:
     """Return the least λ at which every penalised group is 0; or 1, if that is so at every λ."""
-    descent = Descent(problem)
-    if len(problem.unpenalised):
-        descent.run(1e100, 1e-8)
-    return float(descent.point.scores.max()) or 1.0
+    return Descent(problem).point.top or 1.0
 
 
-def _solve(
-    descent: Descent, lam: float, tol: float, optimality: float | None = None
-) -> GroupLassoSolution:
-    standing = descent.run(lam, tol, optimality)
-    problem, point, working = descent.problem, descent.point, descent.working
-    active = working.members[working.groups.norms(point.z[working.columns]) > 0]
+def _solution(problem: Problem, point: Point, lam: float, tol: float) -> GroupLassoSolution:
+    gap, active = problem.gap(point, lam), point.selection.members[point.sizes > 0]
+    active.sort()
     return GroupLassoSolution(
-        coef=point.z.copy(),
-        support=problem.groups.names(np.sort(active)),
-        dual=None if point.residual is None else point.residual / (lam * max(standing.top, 1)),
-        gap=standing.gap,
-        converged=standing.gap <= tol,
+        coef=problem.expand(point),
+        support=problem.groups.names(active),
+        dual=None if point.residual is None else point.residual / max(point.top, lam),
+        gap=gap,
+        converged=gap <= tol,
         lam=lam,
         correlations=np.array(point.c.real if problem.nonnegative else point.c),
         residual_norm=point.energy**0.5,
-        optimality=descent.optimality(lam),
+        optimality=problem.optimality(point, lam),
     )
 
 

@@ -1,152 +1,136 @@
-"""The outer loop of the group-Lasso solver: score every group, choose a working set, solve on it."""
+"""The outer loop: score every group, choose a working set, and solve on it."""
 
 import math
-from typing import NamedTuple
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from certify.designs.matrix import SparseDesign
 from certify.inputs import Array
-from certify.solvers.grouped.restricted import Problem, WorkingSet
+from certify.solvers.grouped.entrants import Entrants
+from certify.solvers.grouped.problem import Point, Problem
+from certify.solvers.grouped.restricted import WorkingSet
 
-EPSILON = float(np.finfo(float).eps)
+if TYPE_CHECKING:
+    from certify.solvers.grouped.blocks import Blocks
+
 MAX_PASSES = 1000
-# Passes in a row that improve neither the objective nor the gap: rounding has stopped the descent.
-PATIENCE = 5
-LEAST_GROWTH = 20
+# After this many passes that lower neither the objective nor the gap, rounding has won.
+PATIENCE = 6
+# A relative change of the objective below this may be rounding error.
+OBJECTIVE_NOISE = 1e-13
+# Each pass aims at no less than this share of the highest score. A small λ on a poor working set
+# would fit the data with large coefficients of opposite signs, which later passes must undo.
 CONTINUATION = 0.1
-INNER = 0.1
-
-
-class Point(NamedTuple):
-    """Coefficients z, with what one pass over Γ says about them at any λ."""
-
-    z: Array
-    residual: Array | None
-    c: Array
-    energy: float
-    scores: Array
-
-
-class Standing(NamedTuple):
-    """How far a point is from the minimum at one λ."""
-
-    objective: float
-    gap: float
-    top: float
+ROUGH_CONTINUATION = 0.01
+# While groups still enter, a working set is solved to this share of their violation.
+INNER_SHARE = 0.1
+ROUGH_INNER = 0.1
+# Working sets with more columns are split, where the design says which groups are near.
+SPLIT_COLUMNS = 300
+MAX_HALVINGS = 8
 
 
 class Descent:
     """A solver that keeps its point and working set from one λ to the next."""
 
     def __init__(self, problem: Problem, start: Array | None = None) -> None:
-        self.problem, self.working = problem, WorkingSet(problem)
-        self.passes = 0
-        design, observation = problem.design, problem.observation
-        self._scales = 1 / np.where(problem.weights > 0, problem.weights, np.inf)
-        self._grid = getattr(design, "grid", None)
-        z = np.zeros(design.columns, problem.dtype)
-        c = observation.correlations
-        self.point = Point(z, observation.samples, c, observation.energy, self._scores(c))
-        members = problem.unpenalised
+        self.problem, self.point = problem, problem.origin()
+        self.working = WorkingSet(problem, self.point.selection)
+        self.entrants = Entrants(problem, self.point.scores)
+        local = self.entrants.on_grid or isinstance(problem.design, SparseDesign)
+        self._may_split = local and not len(problem.unpenalised)
+        if len(problem.unpenalised):
+            self.working.move(problem.unpenalised[:0], problem.select(problem.unpenalised))
+            z = np.zeros(len(self.working.selection.columns), problem.dtype)
+            for _ in range(2):  # once more, to refine what the normal equations lost
+                z = self.working.solve(
+                    self.working.form(z, self.point.c, self.point.residual), z, 1.0, 0.0
+                )
+                self.point = problem.evaluate(self.working.selection, z)
+        self._origin = self.point
         if start is not None:
-            members = np.union1d(members, problem.groups.norms(start).nonzero()[0])
-        if len(members):
-            self.working.update(members[:0], members)
-            if start is not None:
-                self.point = self._evaluate(start.astype(problem.dtype))
+            members = np.union1d(problem.unpenalised, problem.groups.norms(start).nonzero()[0])
+            selection = problem.select(members)
+            self.point = problem.evaluate(selection, start[selection.columns].astype(problem.dtype))
 
-    def run(self, lam: float, tol: float, optimality: float | None = None) -> Standing:
+    @cached_property
+    def _blocks(self) -> "Blocks":
+        from certify.solvers.grouped.blocks import Blocks
+
+        return Blocks(self.problem)
+
+    def distance(self, point: Point, lam: float, tol: float) -> float:
+        """Return how many times its tolerance the point is from the minimum.
+
+        Where the residual makes up the objective, a small gap still allows a missing group. So
+        no score may exceed λ by much more than `tol` either.
+        """
+        return max(self.problem.gap(point, lam), (point.top / lam - 1) / 10) / tol
+
+    def run(self, lam: float, tol: float, optimality: float | None = None) -> Point:
         """Descend until the gap, and the optimality residual if given, are met or cannot be."""
-        problem, working = self.problem, self.working
-        finest = 0.3 * min(tol, optimality or tol)
-        lowest, least, idle = math.inf, math.inf, 0
-        best = None
-        for passes in range(MAX_PASSES):
-            point = self.point
-            standing = self.standing(lam)
-            distance = standing.gap / tol
-            if optimality is not None and distance <= 1:
-                distance = self.optimality(lam) / optimality
-                if distance > 1:
-                    distance = 1 + 1e-3 * math.log(distance)
-            if distance <= 1 and (passes or not len(problem.unpenalised)):
-                return standing
-            if distance < least:
-                best = point
-            progress = distance < least or standing.objective < lowest * (1 - 1e-14)
-            idle = 0 if progress else idle + 1
-            lowest, least = min(lowest, standing.objective), min(least, distance)
-            if idle == PATIENCE:
+        problem, point = self.problem, self.point
+        if lam >= self._origin.top or self._origin.objective(lam) < point.objective(lam):
+            point = self._origin
+        elif point is not self._origin and len(problem.unpenalised):
+            point = self._step(point, lam, tol)  # the gap assumes that they are fitted
+        best, least, lowest, idle = point, math.inf, math.inf, 0
+        for _ in range(MAX_PASSES):
+            distance, objective = self.distance(point, lam, tol), point.objective(lam)
+            if optimality is not None:
+                distance = max(distance, problem.optimality(point, lam) / optimality)
+            lower = objective < lowest * (1 - OBJECTIVE_NOISE)
+            idle = 0 if lower or distance < 0.9 * least else idle + 1
+            if lower or distance < least or distance <= 1:
+                best, least = point, distance
+            lowest = min(lowest, objective)
+            if distance <= 1 or idle == PATIENCE:
                 break
-            stage = max(lam, CONTINUATION * standing.top * lam)
-            members = working.members
-            active = working.groups.norms(point.z[working.columns]) > 0
-            keep = active | (point.scores[members] > stage) | (problem.weights[members] == 0)
-            keep = keep.nonzero()[0]
-            new = self._violators(stage, members[keep], max(LEAST_GROWTH, len(keep) // 2))
-            working.update(keep, new)
-            inner = max(INNER * min(standing.top - 1, 1) if len(new) else 0, finest)
-            z = np.zeros(len(point.z), problem.dtype)
-            if len(working.members):
-                z[working.columns] = working.solve(point.z, point.c, point.residual, stage, inner)
-            self.point = self._evaluate(z)
-        if best is not None and least < 1e5:
-            self.point = best
-            missing = np.setdiff1d(problem.groups.norms(best.z).nonzero()[0], working.members)
-            working.update(np.arange(len(working.members)), missing)
-        return self.standing(lam)
+            point = self._step(point, lam, min(tol, optimality or tol))
+        self.point = best
+        return best
 
-    def standing(self, lam: float) -> Standing:
-        """Return the objective and the relative gap to the residual, scaled to be dual feasible."""
-        point, working = self.point, self.working
-        z = point.z[working.columns]
-        penalty = lam * float(working.groups.norms(z).dot(self.problem.weights[working.members]))
-        top = float(point.scores.max()) / lam
-        shrink = 1 / max(top, 1)
-        objective = 0.5 * point.energy + penalty
-        alignment = float(np.vdot(z, point.c[working.columns]).real)
-        gap = 0.5 * (1 - shrink) ** 2 * point.energy + abs(penalty - shrink * alignment)
-        return Standing(objective, gap / objective if gap else 0.0, top)
+    def splits(self, columns: int) -> bool:
+        """Return whether a working set with this many columns is solved in blocks."""
+        return self._may_split and columns > SPLIT_COLUMNS and columns > self._blocks.limit
 
-    def optimality(self, lam: float) -> float:
-        """Return the largest distance from a cᵢ to the subdifferential of the penalty, over λ."""
-        problem, point, working = self.problem, self.point, self.working
-        z, c = point.z[working.columns], point.c[working.columns]
-        c = c.real if problem.nonnegative else c
-        norms, bounds = working.groups.norms(z), lam * problem.weights[working.members]
-        active = norms > 0
-        pull = working.groups.spread(bounds / np.where(active, norms, 1)) * z
-        inside = working.groups.norms(c - pull)[active].max(initial=0)
-        outside = (self._norms(point.c) - lam * problem.weights).max()
-        return float(max(inside, outside)) / lam
+    def enlarge(self, point: Point, lam: float) -> tuple[Array, Array, Array]:
+        """Return the places of the point's groups that stay, the entrants, and z for both."""
+        members, _, groups, weights = point.selection
+        keep = ((point.sizes > 0) | (point.scores[members] > lam) | (weights == 0)).nonzero()[0]
+        new = self.entrants.choose(point, lam, members[keep])
+        selection = self.problem.select(np.concatenate([members[keep], new]))
+        z, kept = np.zeros(len(selection.columns), self.problem.dtype), groups.columns(keep)
+        z[: len(kept)] = point.z[kept]
+        if not self.splits(len(z)):
+            self.working.move(
+                keep if self.working.selection is point.selection else keep[:0], selection
+            )
+        return selection, len(new), z
 
-    def _norms(self, c: Array) -> Array:
-        return self.problem.groups.norms(np.maximum(c.real, 0) if self.problem.nonnegative else c)
-
-    def _scores(self, c: Array) -> Array:
-        return self._norms(c) * self._scales
-
-    def _evaluate(self, z: Array) -> Point:
-        design, observation = self.problem.design, self.problem.observation
-        self.passes += 1
-        if not np.count_nonzero(z[self.working.columns]):
-            c = observation.correlations
-            return Point(z, observation.samples, c, observation.energy, self._scores(c))
-        if observation.samples is None:
-            active, residual = z.nonzero()[0], None
-            c = observation.correlations - design.correlate(active, z[active])
-            fit = np.vdot(z[active], (observation.correlations + c)[active]).real
-            energy = max(observation.energy - fit, 0)
-        else:
-            residual = observation.samples - self.working.apply(z)
-            c, energy = design.adjoint(residual), np.vdot(residual, residual).real
-        return Point(z, residual, c, float(energy), self._scores(c))
-
-    def _violators(self, lam: float, members: Array, wanted: int) -> Array:
-        scores = self.point.scores.copy()
-        scores[members] = 0
-        peak = scores > lam
-        peak[1:] &= scores[1:] >= scores[:-1]
-        peak[:-1] &= scores[:-1] > scores[1:]
-        new = peak.nonzero()[0]
-        return new[np.argsort(-scores[new])[:wanted]]
+    def _step(self, point: Point, lam: float, tol: float) -> Point:
+        problem, working = self.problem, self.working
+        smooth = self.entrants.smooth
+        stage = max(lam, (CONTINUATION if smooth else ROUGH_CONTINUATION) * point.top)
+        selection, entered, z = self.enlarge(point, stage)
+        excess = min(point.top / lam - 1, 1)
+        if not len(z):
+            return self._origin
+        if working.selection is selection:
+            inner = max(
+                (INNER_SHARE if smooth else ROUGH_INNER) * excess if entered else 0, 0.3 * tol
+            )
+            z = working.solve(working.form(z, point.c, point.residual), z, stage, inner)
+            return problem.evaluate(selection, z, working.atoms)
+        solved = self._blocks.solve(selection, z, point, stage, max(1e-3 * excess, 0.3 * tol))
+        for halvings in range(MAX_HALVINGS):
+            trial = problem.evaluate(selection, solved)
+            if trial.objective(stage) <= point.objective(stage) * (1 + OBJECTIVE_NOISE):
+                break
+            solved = (solved + z) / 2
+        slow = not entered and problem.gap(trial, lam) > 0.2 * problem.gap(point, lam)
+        if halvings or slow:
+            self._blocks.coarsen()
+        return trial

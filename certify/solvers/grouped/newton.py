@@ -15,18 +15,20 @@ SUFFICIENT_DECREASE = 1e-4
 PATIENCE = 4
 
 
-def solve_groups(form: GramForm | SampleForm, groups: Groups, bounds: Array, tol: float) -> Array:
+def solve_groups(
+    form: GramForm | SampleForm, start: Array, groups: Groups, bounds: Array, tol: float
+) -> Array:
     """Minimise ½‖y − Γz‖² + Σ boundsᵢ‖zᵢ‖, until each ‖cᵢ‖/boundsᵢ is within `tol` of optimal.
 
     With ηᵢ = ‖zᵢ‖/boundsᵢ ≥ 0, this is the smooth convex problem of minimising
     f(η) = ½yᵀM⁻¹y + ½Σ boundsᵢ²ηᵢ, where M = I + Γ diag(η) Γᵀ (see `ridge`).
     """
     squared_bounds = bounds * bounds
-    eta = groups.norms(form.z) / bounds
+    eta = groups.norms(start) / bounds
     variances = groups.spread(eta)
-    ridge = form.ridge(variances, form.z / (variances + (variances == 0)))
+    ridge = form.ridge(variances, start / (variances + (variances == 0)))
     if ridge is None:
-        return form.z
+        return start
     least, idle = np.inf, 0
     for steps in range(MAX_STEPS):
         squares = groups.sums(ridge.c * ridge.c)
@@ -38,8 +40,9 @@ def solve_groups(form: GramForm | SampleForm, groups: Groups, bounds: Array, tol
         descent = 0.5 * (squares - squared_bounds)
         # Newton's step for boundsᵢ/‖cᵢ‖ = 1, which is nearly linear in η, goes much further
         # than that for ∇f = 0. It is not always a direction of descent.
+        hessian = form.hessian(ridge, groups)
         for target in (squares * excess, descent):
-            step = nonnegative_step(form.hessian(ridge, groups), target, eta) - eta
+            step = nonnegative_step(hessian, target, eta) - eta
             if (slope := descent.dot(step)) > 0:
                 break
         else:
@@ -59,16 +62,16 @@ def solve_groups(form: GramForm | SampleForm, groups: Groups, bounds: Array, tol
     return ridge.z
 
 
-def solve_singles(form: GramForm, bounds: Array, tol: float, nonnegative: bool) -> Array:
+def solve_singles(
+    form: GramForm, start: Array, bounds: Array, tol: float, nonnegative: bool
+) -> Array:
     """Minimise ½‖y − Γz‖² + Σ boundsₖ|zₖ|: given the signs, a quadratic programme."""
-    z, c = form.z, form.c
+    z, c = start, form.correlations(start)
     for _ in range(PATIENCE):
         if nonnegative:
-            return nonnegative_step(form.gram.copy(), c - bounds, z)
+            return nonnegative_step(form.gram, c - bounds, z)
         signs = np.copysign(1.0, np.where(z, z, c))
-        hessian = form.gram * signs
-        hessian *= signs[:, None]
-        z = signs * nonnegative_step(hessian, signs * c - bounds, signs * z)
+        z = nonnegative_step(form.gram, c - signs * bounds, z, signs)
         c = form.correlations(z)
         if not np.count_nonzero(np.abs(c) > (1 + tol) * bounds):
             break

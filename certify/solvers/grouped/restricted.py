@@ -1,131 +1,111 @@
 """The group Lasso restricted to a working set of groups, with the others held fixed."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
-from certify.designs.base import Design, Observation
 from certify.designs.groups import Groups
 from certify.designs.matrix import DenseDesign
+from certify.errors import InputError
 from certify.inputs import Array
 from certify.solvers.grouped.newton import solve_groups, solve_singles
+from certify.solvers.grouped.problem import Problem, Selection
 from certify.solvers.grouped.ridge import GramForm, SampleForm
 
 # With this many columns a row, factoring in the space of the samples is the cheaper way.
 WIDE = 1.25
+# The solver holds about four arrays of this size, which is under 2 GB. A dense Γ raises the limit.
+MAX_ENTRIES = 50_000_000
 # Directions among the unpenalised columns with a smaller share of their energy are rounding error.
 LEAST_EIGENVALUE_SHARE = 1e-15
 
 
-@dataclass
-class Problem:
-    """Minimise ½‖y − Γz‖² + λ Σ weightsᵢ‖zᵢ‖, for any λ."""
-
-    design: Design
-    observation: Observation
-    groups: Groups
-    weights: Array
-    nonnegative: bool
-
-    def __post_init__(self) -> None:
-        self.is_complex = self.observation.correlations.dtype.kind == "c" and not self.nonnegative
-        self.dtype = complex if self.is_complex else float
-        self.unpenalised = (self.weights == 0).nonzero()[0]
-
-    def real(self, values: Array) -> Array:
-        """Return coefficients or correlations as reals: two adjacent ones a complex unknown."""
-        return values.view(float) if self.is_complex else values.real
-
-    def real_gram(self, gram: Array) -> Array:
-        """Return the Gram matrix of the real unknowns."""
-        if not self.is_complex:
-            return np.ascontiguousarray(gram.real)
-        return self.real_atoms(gram.conj())
-
-    def real_atoms(self, atoms: Array) -> Array:
-        """Return the atoms of the real unknowns, as rows of real samples."""
-        if not self.is_complex:
-            return np.ascontiguousarray(atoms)
-        pairs = np.ascontiguousarray(atoms[:, None] * np.array([[1], [1j]]))
-        return pairs.view(float).reshape(2 * len(atoms), -1)
-
-
 class WorkingSet:
-    """Some groups, with the part of Γ that they need. What stays in the set is not recomputed."""
+    """Some groups, with the part of Γ that they need. What stays in the set is not recomputed.
 
-    def __init__(self, problem: Problem) -> None:
-        self.problem = problem
-        self.members = self.columns = np.zeros(0, int)
-        self.groups = problem.groups.subset(self.members)
-        self._gram: Array | None = None
-        self._atoms: Array | None = None
+    Attributes:
+        atoms: The set's columns of Γ, as rows; None where the design can do without.
+        gram: Their Gram matrix; None where they outnumber the samples.
+    """
 
-    def update(self, keep: Array, new: Array) -> None:
-        """Keep the members at the places `keep`, and add the groups numbered `new`."""
-        problem, design = self.problem, self.problem.design
-        if len(keep) == len(self.members) and not len(new):
-            return
-        kept, added = self.groups.columns(keep), problem.groups.columns(new)
-        self.members = np.concatenate([self.members[keep], new])
-        self.columns = np.concatenate([self.columns[kept], added])
-        self.groups = problem.groups.subset(self.members)
-        samples, old = problem.observation.samples, len(kept)
-        singles = len(self.columns) == len(self.members) and not problem.is_complex
-        wide = samples is not None and not singles and len(self.columns) > WIDE * len(samples)
-        if not (wide or isinstance(design, DenseDesign)):
-            self._atoms = None
-        elif self._atoms is None:
-            self._atoms = design.atoms(self.columns)
-        elif len(added):
-            self._atoms = np.concatenate([self._atoms[kept], design.atoms(added)])
+    def __init__(self, problem: Problem, selection: Selection) -> None:
+        self.problem, self.selection = problem, selection
+        self.atoms: Array | None = None
+        self.gram: Array | None = None
+
+    def move(self, keep: Array, selection: Selection) -> None:
+        """Become `selection`, which opens with the members that are now at the places `keep`."""
+        problem, design, columns = self.problem, self.problem.design, selection.columns
+        kept, samples = self.selection.groups.columns(keep), problem.observation.samples
+        old, size, dense = len(kept), len(columns), isinstance(design, DenseDesign)
+        singles = size == len(selection.members) and not problem.is_complex
+        wide = samples is not None and not singles and size > WIDE * len(samples)
+        entries = size * ((design.rows or 0) if wide else size) * (1 + problem.is_complex) ** 2
+        if entries > MAX_ENTRIES and not (
+            dense and size <= WIDE * (design.rows or 0) or dense and wide
+        ):
+            raise InputError(
+                f"{size:,} coupled columns are in play at once, too many to factor: raise λ"
+            )
+        self.selection = selection
+        if not (wide or dense):
+            self.atoms = None
+        elif self.atoms is None or not old:
+            self.atoms = design.atoms(columns)
         else:
-            self._atoms = self._atoms[kept]
+            self.atoms = _keep_rows(
+                self.atoms, kept, design.atoms(columns[old:]) if size > old else None
+            )
         if wide:
-            self._gram = None
-        elif self._gram is None or not old:
-            self._gram = self._gram_rows(0)
+            self.gram = None
+        elif self.gram is None or not old:
+            self.gram = self._gram_rows(0)
         else:
-            gram = np.empty((len(self.columns),) * 2, self._gram.dtype)
-            gram[:old, :old] = self._gram.take(kept, 0).take(kept, 1)
-            if len(added):
+            gram = np.empty((size, size), self.gram.dtype)
+            gram[:old, :old] = self.gram.take(kept, 0).take(kept, 1)
+            if size > old:
                 gram[old:] = self._gram_rows(old)
                 gram[:old, old:] = gram[old:, :old].conj().T
-            self._gram = gram
+            self.gram = gram
 
     def _gram_rows(self, start: int) -> Array:
-        if self._atoms is None:
-            return self.problem.design.gram(self.columns[start:], self.columns)
-        return self._atoms[start:].conj() @ self._atoms.T
+        if self.atoms is None:
+            columns = self.selection.columns
+            return self.problem.design.gram(columns[start:], columns)
+        return self.atoms[start:].conj() @ self.atoms.T
 
-    def apply(self, z: Array) -> Array:
-        """Return Γz, for coefficients z that vanish outside the set."""
-        if self._atoms is not None:
-            return z[self.columns].dot(self._atoms)
-        active = z.nonzero()[0]
-        return self.problem.design.apply(active, z[active])
-
-    def solve(self, z: Array, c: Array, residual: Array | None, lam: float, tol: float) -> Array:
-        """Return the set's best coefficients, from a point z with these correlations c."""
+    def form(self, z: Array, c: Array, residual: Array | None) -> GramForm | SampleForm:
+        """Return the set's real problem, from its coefficients z at a point with correlations c."""
         problem = self.problem
-        start = problem.real(z[self.columns])
-        form: GramForm | SampleForm
-        if self._gram is not None:
-            form = GramForm(problem.real_gram(self._gram), start, problem.real(c[self.columns]))
-        else:
-            assert self._atoms is not None
-            assert residual is not None
-            samples = problem.real(residual.astype(problem.dtype))
-            form = SampleForm(problem.real_atoms(self._atoms), start, samples)
-        groups = problem.groups.subset(self.members, 2) if problem.is_complex else self.groups
-        bounds = lam * problem.weights[self.members]
+        if self.gram is not None:
+            own = problem.real(c[self.selection.columns])
+            return GramForm(problem.real_gram(self.gram), problem.real(z), own)
+        assert self.atoms is not None
+        assert residual is not None
+        samples = problem.real(residual.astype(problem.dtype))
+        return SampleForm(problem.real_atoms(self.atoms), problem.real(z), samples)
+
+    def solve(self, form: GramForm | SampleForm, start: Array, lam: float, tol: float) -> Array:
+        """Return the set's best coefficients, to a relative violation of `tol`."""
+        problem, (members, _, groups, weights) = self.problem, self.selection
+        start = problem.real(start)
+        if problem.is_complex:
+            groups = problem.groups.subset(members, 2)
         if isinstance(form, GramForm) and len(start) == groups.count:
-            return solve_singles(form, bounds, tol, problem.nonnegative)
+            return solve_singles(form, start, lam * weights, tol, problem.nonnegative)
         solve = _solve_with_unpenalised if len(problem.unpenalised) else solve_groups
-        return solve(form, groups, bounds, tol).view(problem.dtype)
+        return solve(form, start, groups, lam * weights, tol).view(problem.dtype)
+
+
+def _keep_rows(rows: Array, kept: Array, added: Array | None) -> Array:
+    """Return `rows[kept]` followed by `added`, with one copy of each."""
+    result = np.empty((len(kept) + (0 if added is None else len(added)), rows.shape[1]), rows.dtype)
+    rows.take(kept, 0, result[: len(kept)], "clip")
+    if added is not None:
+        result[len(kept) :] = added
+    return result
 
 
 def _solve_with_unpenalised(
-    form: GramForm | SampleForm, groups: Groups, bounds: Array, tol: float
+    form: GramForm | SampleForm, start: Array, groups: Groups, bounds: Array, tol: float
 ) -> Array:
     """Project the unpenalised columns out, solve for the others, and fit them to what is left."""
     free = groups.spread(bounds == 0)
@@ -150,7 +130,7 @@ def _solve_with_unpenalised(
             atoms = form.atoms[~free] - overlap.T @ span
             reduced = SampleForm(atoms, rest, form.residual - fitted @ span)
         z[~free] = solve_groups(
-            reduced, groups.subset(bounds.nonzero()[0]), bounds[bounds > 0], tol
+            reduced, start[~free], groups.subset(bounds.nonzero()[0]), bounds[bounds > 0], tol
         )
     z[free] += (fitted - overlap @ (z[~free] - rest)) @ basis
     return z
