@@ -94,6 +94,13 @@ class TranslationInvariant(ABC):
         peak, _, second, _, fourth = self.kernel.derivatives(np.zeros(()), 4)
         return min(1.0, float(-second / math.sqrt(peak) / math.sqrt(fourth))), 1.0
 
+    def K(self, x: Any, tau: float) -> Array:
+        """Return the values of K0, K1 and K2 on a new first axis, accurate at every x."""
+        tau, k = inputs.positive(tau, "tau"), self.curvature
+        jet = self.kernel.derivatives(inputs.reals(x, "x"), 2) / self.kernel.derivative(0.0)
+        k0, k1, k2 = jet[0], jet[1] / k, jet[2] / k**2
+        return np.stack([k0**2 + (tau * k1) ** 2, k1 * (k0 + tau**2 * k2), (k1 / tau) ** 2 + k2**2])
+
     def formulas(self, latex: bool = False) -> dict[str, str]:
         """Return κ, κ̃₁, κ̃₂, K0, K1, K2, g and G by name, as text or as LaTeX."""
         return self.kernel._derived.formulas(latex)

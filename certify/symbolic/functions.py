@@ -142,8 +142,18 @@ def _float_damped_k(z: Array, p: tuple[Fraction, Fraction]) -> Array:
 
 
 def _damped_k(z: Any, p: tuple[Fraction, Fraction]) -> Any:
-    """z^a·K_ν(z)."""
-    return _power(z, p[0]) * _bessel("bessel_k")(z, p[1]) if p[0] else _bessel("bessel_k")(z, p[1])
+    """z^a·K_ν(z). On the reals K falls, so its values at the ends enclose it."""
+    if isinstance(z, acb):
+        k = _bessel("bessel_k")(z, p[1])
+    elif z > 0 and z.is_finite():
+        ends = [z] if z.is_exact() else [z.lower(), z.upper()]
+        # FLINT's series loses 3z bits, and if that is half of them it integrates, 100 times slower.
+        with balls.precision(balls.bits() + 64 + (6 * int(float(z)) if z < balls.bits() else 0)):
+            values = [end.bessel_k(rational(p[1])) for end in ends]
+        k = between(values[-1], values[0])
+    else:
+        return arb.nan()
+    return _power(z, p[0]) * k if p[0] else k
 
 
 def _matern(z: Any, p: tuple[Fraction, Fraction]) -> Any:
@@ -185,7 +195,7 @@ def _cylinder(name: str, scipy_name: str, sign: int) -> Function:
         name,
         lambda u, p: getattr(_special(), scipy_name)(float(p), u),
         _bessel(f"bessel_{name[-1]}"),
-        lambda p: [(HALF, p - 1), (sign * HALF, p + 1)],
+        lambda p: [(HALF, p - 1), (sign * HALF, p + 1)] if p else [(Fraction(sign), p + 1)],
     )
 
 

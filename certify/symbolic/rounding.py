@@ -64,7 +64,7 @@ def _function(name: str, p: Any) -> Callable[[Estimate], Estimate]:
             worst = abs(u) + error if p > 1 else np.maximum(abs(u) - error, 0)
             carried = error * abs(function.slope(apply_to_floats, worst, p))
         else:
-            slope = abs(function.slope(apply_to_floats, u, p))
+            slope = _steepness(name, u, p)
             if function.roundings == SPECIAL_ROUNDINGS:  # near a zero, as bad as around it
                 error = error + ROUNDING * (2 * abs(u) + SPECIAL_ROUNDINGS * np.minimum(abs(u), 1))
             curved = 0 if name == "jinc" else error * (slope + size)
@@ -72,6 +72,13 @@ def _function(name: str, p: Any) -> Callable[[Estimate], Estimate]:
         return value, carried + function.roundings * ROUNDING * size + UNDERFLOW
 
     return step
+
+
+def _steepness(name: str, u: Any, p: Any) -> Any:
+    """Return a bound on |f′(u)|."""
+    if name == "besselj" and p >= 1 and not np.iscomplexobj(u):  # spares two Bessel functions
+        return np.minimum((abs(u) / 2) ** float(p - 1), 1 / np.cbrt(np.maximum(abs(u), 1)))
+    return abs(FUNCTIONS[name].slope(apply_to_floats, u, p))
 
 
 def settle(
