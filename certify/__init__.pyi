@@ -1,6 +1,8 @@
 from .certificates.check import check as check
+from .certificates.group_check import GroupReport as GroupReport
 from .certificates.group_check import check_group_lasso as check_group_lasso
 from .certificates.off_grid import OffGridReport as OffGridReport
+from .certificates.report import Condition as Condition
 from .certificates.report import Report as Report
 from .designs.gram import Gram as Gram
 from .designs.grid_design import design as design

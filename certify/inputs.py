@@ -76,6 +76,14 @@ def instance(value: object, name: str, kind: type) -> None:
         raise InputError(f"{name} must be a certify.{kind.__name__}, not {type(value).__name__}")
 
 
+def generator(rng: Seed) -> np.random.Generator:
+    """Return the random generator for a seed."""
+    try:
+        return np.random.default_rng(rng)
+    except (TypeError, ValueError):
+        raise InputError(f"rng must be a seed of 0 or more or a Generator, not {rng!r}") from None
+
+
 def frozen(array: Array) -> Array:
     """Return a read-only copy, so that a caller's later edits cannot change a stored input."""
     copy = np.array(array)

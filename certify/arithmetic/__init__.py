@@ -24,7 +24,7 @@ def _balls() -> Any:
 
 def is_ball(x: Any) -> bool:
     """Say whether `x` holds balls."""
-    return np.asarray(x).dtype == object
+    return np.asarray(x).dtype.hasobject
 
 
 @contextmanager
@@ -88,6 +88,11 @@ def norm(x: Array) -> Array:
     return _balls().clipped_sqrt(squares) if is_ball(x) else np.sqrt(squares)
 
 
+def maximum(x: Array, y: Array) -> Array:
+    """Return the larger of two real arrays, entry by entry."""
+    return (x + y + abs(x - y)) / 2 if is_ball(x) else np.maximum(x, y)
+
+
 def midpoint(x: Array) -> Array:
     """Forget the radii, so that an iteration does not inflate them."""
     return _balls().midpoint(x) if is_ball(x) else x
@@ -103,10 +108,13 @@ def to_float(x: Array) -> Array:
     return np.asarray(x).astype(complex if is_complex(x) else float) if is_ball(x) else x
 
 
-def solve(matrix: Array, right: Array) -> Array:
-    """Solve a stack of systems (..., n, n) for (..., n, k). A singular one gives NaN."""
+def solve(matrix: Array, right: Array, *, enclose: bool = True) -> Array:
+    """Solve a stack of systems (..., n, n) for (..., n, k). A singular one gives NaN.
+
+    With `enclose=False` balls act as long floats, which is what an iteration needs.
+    """
     if is_ball(matrix):
-        return _balls().solve(matrix, right)
+        return _balls().solve(matrix, right, enclose)
     try:
         return np.linalg.solve(matrix, right)
     except np.linalg.LinAlgError:
@@ -115,9 +123,9 @@ def solve(matrix: Array, right: Array) -> Array:
         return np.where(singular, np.nan, np.linalg.solve(regular, right))
 
 
-def inverse(matrix: Array) -> Array:
+def inverse(matrix: Array, *, enclose: bool = True) -> Array:
     """Invert a stack of matrices. A singular one gives NaN."""
-    return solve(matrix, np.broadcast_to(np.eye(matrix.shape[-1]), matrix.shape))
+    return solve(matrix, np.broadcast_to(np.eye(matrix.shape[-1]), matrix.shape), enclose=enclose)
 
 
 def matrix_sqrt(matrix: Array) -> Array:

@@ -81,16 +81,17 @@ def is_complex(x: Array) -> bool:
     return any(isinstance(entry, acb) for entry in np.asarray(x).flat)
 
 
-def solve(matrix: Array, right: Array) -> Array:
+def solve(matrix: Array, right: Array, enclose: bool = True) -> Array:
     """Enclose the solutions of a stack of systems; NaN where one may be singular."""
     kind = acb_mat if is_complex(matrix) or is_complex(right) else arb_mat
+    algorithm = None if enclose else "approx"
     stack = np.broadcast_shapes(matrix.shape[:-2], right.shape[:-2])
     matrix = np.broadcast_to(matrix, stack + matrix.shape[-2:])
     right = np.broadcast_to(right, stack + right.shape[-2:])
     solution = np.empty(right.shape, dtype=object)
     for index in np.ndindex(stack):
         system, sides = kind(matrix[index].tolist()), kind(right[index].tolist())
-        solution[index] = system.solve(sides, nonstop=True).tolist()
+        solution[index] = system.solve(sides, nonstop=True, algorithm=algorithm).tolist()
     return solution
 
 
@@ -107,8 +108,8 @@ def matrix_sqrt(matrix: Array) -> Array:
         root, inverse_root = midpoint(matrix / (scale * scale)), identity
         for _ in range(bits()):
             previous = root
-            root = midpoint((root + solve(inverse_root, identity)) / 2)
-            inverse_root = midpoint((inverse_root + solve(previous, identity)) / 2)
+            root = midpoint((root + solve(inverse_root, identity, False)) / 2)
+            inverse_root = midpoint((inverse_root + solve(previous, identity, False)) / 2)
             if (abs(root - previous) < arb(2) ** (-bits() // 2)).all():
                 break
         root = scale * (root + root.swapaxes(-1, -2)) / 2

@@ -19,12 +19,14 @@ class Geometry:
     """The unit atom φ̂ = φ/‖φ‖ to first order, at points (..., d).
 
     Attributes:
+        pairs: (..., 1 + d, 1 + d) the Gram matrix of (φ, ∇φ).
         unit: (..., 1 + d, 1 + d) weights of (φ, ∇φ) in (φ̂, ∇φ̂).
         twist: (..., d) the rate ⟨φ̂, ∇φ̂⟩ at which the phase turns: imaginary, 0 for real atoms.
         metric: (..., d, d) the paper's 𝔤: the real Gram matrix of ∇φ̂ − φ̂·twist.
         speed: (..., d) ‖∂φ‖/‖φ‖, which is ≥ √𝔤 and sets how rounding errors grow.
     """
 
+    pairs: Array
     unit: Array
     twist: Array
     metric: Array
@@ -40,7 +42,7 @@ def geometry(operator: Operator, x: Array) -> Geometry:
     along = arithmetic.conj(twist)[..., :, None] * twist[..., None, :]
     metric = arithmetic.real(gram[..., 1:, 1:] - along)
     squares = arithmetic.to_float(np.diagonal(pairs, axis1=-2, axis2=-1)).real
-    return Geometry(unit, twist, metric, np.sqrt(squares[..., 1:] / squares[..., :1]))
+    return Geometry(pairs, unit, twist, metric, np.sqrt(squares[..., 1:] / squares[..., :1]))
 
 
 def metric_share(local: Geometry) -> Array:

@@ -52,7 +52,12 @@ class GridDesign(Design):
         """Return the weights (..., jet, width) of φ and its gradient in γ(x)."""
         if self.method == "lasso":
             return self.operator.normalizer(x)
-        local = frames.geometry(self.operator, x)
+        return self.frame_from(frames.geometry(self.operator, x), x)
+
+    def frame_from(self, local: frames.Geometry, x: Array) -> Array:
+        """Return `frame(x)` from the geometry at x."""
+        if self.method == "lasso":
+            return local.unit[..., :1, :1]
         if self.method == "cbp":
             return frames.cbp_frame(local, self.grid.lifted_step(x))
         return frames.sr_lasso_frame(local, x, self.tau)

@@ -1,0 +1,171 @@
+"""The windows' verdict on one configuration: its figures, its reason, and the solver's opinion."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from certify import arithmetic
+from certify.arithmetic import to_float
+from certify.certificates import adversary
+from certify.certificates.analysis import Analysis
+from certify.certificates.case import Case, Noise
+from certify.certificates.confirmation import NOISE_SHARE, confirm, seeded_noise
+from certify.certificates.path import ALIVE, CLEAN, Path, Probe
+from certify.certificates.report import describe_windows
+from certify.certificates.windows import find_windows
+from certify.designs.base import Observation
+from certify.display import point
+
+SHOWN_CELLS = 8
+NOT_RUN = "not run: there is no verdict to confirm"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The fields of a `Report` that follow from the windows."""
+
+    recoverable: bool | None
+    reason: str
+    windows: tuple[tuple[float, float], ...] = ()
+    lam: float | None = None
+    noise_radius: float = 0.0
+    breaking_noise: float | None = 0.0
+    retained: float | None = None
+    confirmed: bool | None = None
+    _breaking: Noise | None = None
+    _confirmation: str = NOT_RUN
+
+
+def shared_cell(case: Case) -> Outcome:
+    """Return the no of two spikes in one cell."""
+    cells, counts = np.unique(case.cells, return_counts=True)
+    cell = cells[counts.argmax()]
+    first, second = case.spikes.points[case.cells == cell][:2]
+    reason = (
+        f"The spikes at x = {point(first)} and x = {point(second)} share a cell, that of x = "
+        f"{point(case.design.grid.at(cell))}, which can hold only one: refine the grid."
+    )
+    outcome = Outcome(False, reason)
+    if not case.lam_max > 0:
+        return outcome
+    return _confirmed(outcome, case, case.observation, case.lam_max / 2, False, 1.0, 1.0, "")
+
+
+def without_window(case: Case, analysis: Analysis) -> Outcome:
+    """Return the no of a configuration with no window, naming the spike and the cell at fault."""
+    path, (bottom, top, _) = analysis.path, analysis.span
+    alive = find_windows(path, bottom, top, watched=(ALIVE,))
+    low, high = (alive.low[-1], alive.high[-1]) if len(alive.row) else (0.0, top[0] / 10)
+    lam = max(0.9 * high, (low + high) / 2)
+    probe = path.probe(np.array([0]), np.array([[lam, high * (1 + 1e-6)]]))
+    spike = point(case.spikes.points[probe.culprits[0, 1, ALIVE]])
+    if len(alive.row):
+        false = point(case.design.grid.at(probe.culprits[0, 0, CLEAN]))
+        reason = f"As λ grows, the spike at x = {spike} vanishes before the false one at x = {false} does."
+    else:
+        reason = (
+            f"No λ keeps all the spikes at once: the one at x = {spike} is lost among the others."
+        )
+    lam *= analysis.supports.scale[0]
+    margin = -probe.margins[0, 0].min()
+    return _confirmed(
+        Outcome(False, reason), case, case.observation, lam, False, margin, _growth(path), ""
+    )
+
+
+def with_window(
+    case: Case, analysis: Analysis, noise_norm: float | None, rng: np.random.Generator
+) -> Outcome:
+    """Return the verdict on a configuration that has a window."""
+    path, found, scale = analysis.path, analysis.recovery, float(analysis.supports.scale[0])
+    lam, radius = float(found.lam[0]), float(found.radius[0])
+    edges = list(zip(found.windows.low.tolist(), found.windows.high.tolist(), strict=True))
+    windows = tuple((low * scale, high * scale) for low, high in edges)
+    probe = path.probe(np.array([0]), np.array([[lam]]))
+    directions = adversary.worst_directions(path, lam)
+    breaking = adversary.breaking_noise(path, lam, radius, directions)
+    outcome = Outcome(
+        recoverable=True,
+        reason=f"Every λ in {describe_windows(windows)} returns exactly the cells nearest the spikes.",
+        windows=windows,
+        lam=lam * scale,
+        noise_radius=radius * scale,
+        breaking_noise=None,
+        retained=_retained(path, probe),
+    )
+    if breaking is not None:
+        coefficients = directions.coefficients[breaking[1]].reshape(len(directions.cells), -1)
+        native = to_float(path.columns.native_vectors(coefficients)).ravel()
+        noise = case.unit_noise(directions.cells, native)
+        outcome = replace(outcome, breaking_noise=breaking[0] * scale, _breaking=noise)
+
+    if noise_norm is None or noise_norm < radius * scale:
+        if noise_norm is not None:
+            reason = (
+                f"At λ = {lam * scale:.6g}, no noise of norm {noise_norm:g} changes the support."
+            )
+            outcome = replace(outcome, reason=reason)
+        noise = seeded_noise(case, directions.cells, path.columns.is_complex, rng)
+        data = case.with_noise(noise, NOISE_SHARE * radius * scale)
+        margin = (1 - NOISE_SHARE) * probe.margins.min()
+        how = " under seeded noise of half the radius"
+        return _confirmed(outcome, case, data, lam * scale, True, margin, _growth(path), how)
+
+    if not adversary.defeats_every_lam(path, edges, lam, noise_norm / scale):
+        reason = (
+            f"A noise norm of {noise_norm:g} is past the guaranteed radius, {radius * scale:.4g}, "
+            "yet no noises of that norm were found that defeat every λ."
+        )
+        return replace(outcome, recoverable=None, reason=reason)
+    reason = f"At every λ, some noise of norm at most {noise_norm:g} changes the support."
+    outcome = replace(outcome, recoverable=False, reason=reason)
+    if breaking is None or outcome._breaking is None:
+        return outcome
+    norm = min(noise_norm / scale, 1.05 * breaking[0])
+    noisy = directions.added_to(path, np.array([breaking[1]]), np.array([norm]))
+    margin = -noisy.probe(np.array([0]), np.array([[lam]])).margins.min()
+    data, how = (
+        case.with_noise(outcome._breaking, norm * scale),
+        f" under a noise of norm {norm * scale:.4g}",
+    )
+    return _confirmed(outcome, case, data, lam * scale, False, margin, _growth(path), how)
+
+
+def _retained(path: Path, probe: Probe) -> float:
+    """Return the least share of an amplitude that is left in the minimiser."""
+    target = to_float(path.target[0])
+    z = target + to_float(probe.change).reshape(target.shape)
+    if path.nonnegative:
+        return float((z.sum(-1) / target.sum(-1)).min())
+    amplitude = slice(2 if path.columns.is_complex else 1)
+    return float((arithmetic.norm(z[:, amplitude]) / arithmetic.norm(target[:, amplitude])).min())
+
+
+def _growth(path: Path) -> float:
+    """Return how much a force on the support can move a margin."""
+    growth = 1 + path.columns.largest_norm * path.conditioning[0]
+    return float(np.sqrt(path.gram.shape[-1]) * growth**2)
+
+
+def _confirmed(
+    outcome: Outcome,
+    case: Case,
+    data: Observation,
+    lam: float,
+    expect: bool,
+    margin: float,
+    growth: float,
+    how: str,
+) -> Outcome:
+    confirmed, support = confirm(
+        case, data, lam, expect=expect, margin=min(margin, 1), growth=growth
+    )
+    if support is None:
+        return replace(outcome, _confirmation="cannot confirm: the margin is below its accuracy")
+    cells = ", ".join(point(x) for x in case.design.grid.at(support[:SHOWN_CELLS]))
+    cells = f"the cells at {cells}{', …' * (len(support) > SHOWN_CELLS)}" if cells else "no cell"
+    text = f"{'confirms' if confirmed else 'CONTRADICTS this'}: at λ = {lam:.6g}{how} it returns {cells}"
+    if confirmed:
+        return replace(outcome, confirmed=True, _confirmation=text)
+    reason = f"The prediction and the full solver disagree. The prediction was: {outcome.reason}"
+    return replace(outcome, recoverable=None, reason=reason, confirmed=False, _confirmation=text)

@@ -1,0 +1,228 @@
+"""The two margins that say whether the full problem's support is right at a given λ.
+
+The restricted minimiser solves the full problem, and has exactly the right support, when no cell
+off the support reaches λ (`CLEAN`) and no spike's cell is 0 (`ALIVE`). Both margins are continuous
+in λ, and nearly concave in μ = 1/λ.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from certify import arithmetic
+from certify.arithmetic import midpoint, to_float
+from certify.certificates import restricted
+from certify.certificates.columns import GridColumns
+from certify.certificates.conditions import Inverse
+from certify.certificates.support import Supports, off_support, score_gradients, scores
+from certify.inputs import Array
+
+CLEAN, ALIVE = 0, 1
+# Numbers held at once while a batch is evaluated: small enough to stay in cache.
+BLOCK_ENTRIES = 2**19
+# Relative to the amplitudes. Its square must not underflow.
+LEAST_LAM = 1e-140
+
+
+@dataclass(frozen=True)
+class Probe:
+    """The margins at λ of shape (rows, L). All but `change` are floats.
+
+    Attributes:
+        margins: (rows, L, 2) 1 − maxⱼ‖cⱼ‖/λ off the support; and the least over the support of
+            ‖zᵢ‖/λ + ‖cᵢ‖/λ − 1, which is positive exactly where zᵢ ≠ 0.
+        slopes: (rows, L, 2) their derivatives in μ = 1/λ.
+        errors: (rows, L, 2) bounds on their rounding errors.
+        culprits: (rows, L, 2) the cell, and the spike, that set them.
+        signs: (rows, L, k) c/λ on the support.
+        change: (rows, L, k) z − z*.
+        active: (rows, L, ·) which groups, or which of C-BP's columns, are not 0.
+    """
+
+    margins: Array
+    slopes: Array
+    errors: Array
+    culprits: Array
+    signs: Array
+    change: Array
+    active: Array
+
+
+@dataclass(frozen=True)
+class Path:
+    """Rows of data y = Γ_I z* + w, with amplitudes scaled as in `Supports`.
+
+    An array with one row serves every row.
+
+    Attributes:
+        target: (rows, s, q) z*.
+        remainder: (rows, q, n) Γ*w.
+        inverse: (rows, k, k) (Γ_I*Γ_I)†.
+        rounding: (rows,) a bound on the relative error of an entry of these arrays.
+        data_size: (rows,) the size of the terms that cancel in Γ*w; 0 on the grid.
+        conditioning: (rows,) a bound on 1/σ_min(Γ_I).
+    """
+
+    columns: GridColumns
+    cells: Array
+    gram: Array
+    cross: Array
+    target: Array
+    remainder: Array
+    inverse: Array
+    rounding: Array
+    data_size: Array
+    conditioning: Array
+
+    @property
+    def nonnegative(self) -> bool:
+        """Whether the method is C-BP."""
+        return self.columns.design.nonnegative
+
+    def take(self, rows: Array | slice) -> "Path":
+        """Return the path of some rows, which may repeat."""
+        fields = {k: v for k, v in vars(self).items() if k != "columns" and len(v) > 1}
+        return replace(self, **{name: field[rows] for name, field in fields.items()})
+
+    def on_support(self, correlations: Array) -> Array:
+        """Return the support's entries (rows, s, q) of correlations (rows, q, n)."""
+        return np.take_along_axis(correlations, self.cells[:, None, :], axis=-1).swapaxes(1, 2)
+
+    def correlations(self, change: Array) -> Array:
+        """Return c = Γ*(y − Γ_I z) with shape (rows, L, q, n), for z − z* of shape (rows, L, k)."""
+        fitted = change @ self.cross.reshape(*self.cross.shape[:2], -1)
+        return self.remainder[:, None] - fitted.reshape(*fitted.shape[:2], *self.cross.shape[2:])
+
+    def highest_lam(self) -> Array:
+        """Return a λ above which the restricted minimiser is 0."""
+        fitted = restricted.apply(self.gram, self.target.reshape(len(self.target), -1))
+        data = self.on_support(self.remainder) + fitted.reshape(self.target.shape)
+        return 1.01 * np.maximum(to_float(arithmetic.norm(data)).max(-1), 1e-30)
+
+    def lowest_lam(self) -> Array:
+        """Return a λ below which some cell off the support is active, or NaN if none is seen.
+
+        As λ → 0, cⱼ tends to its value at the least-squares fit, and stays within λ·growth of it.
+        """
+        rows, k = len(self.remainder), self.gram.shape[-1]
+        inside = self.on_support(self.remainder).reshape(rows, k)
+        if self.nonnegative:
+            gram, target = (f.repeat(rows // len(f), axis=0) for f in (self.gram, self.target))
+            fit = restricted.solve_nonnegative(gram, target, inside, np.full(rows, 1e-200)).change
+        else:
+            fit = restricted.apply(self.inverse, inside)
+        left = to_float(scores(self.correlations(fit[:, None])[:, 0], self.nonnegative))
+        left = off_support(left, self.cells, 0).max(-1)
+        gain = self.columns.largest_norm
+        growth = 1 + gain * np.sqrt(k) * self.conditioning
+        mass = self.data_size + np.abs(to_float(fit)).sum(-1) * (self.data_size > 0)
+        seen = (left > 10 * self.rounding * gain**2 * mass * growth) & (self.data_size > 0)
+        return np.where(seen, np.maximum(left / (2 * growth), LEAST_LAM), np.nan)
+
+    def blocks(self, rows: Array, count: int) -> list[tuple[slice, slice]]:
+        """Split `count` values of λ for each of `rows` into blocks of bounded memory."""
+        k, cells = self.gram.shape[-1], self.remainder[0].size
+        across = max(1, min(count, BLOCK_ENTRIES // (cells + 4 * k * k)))
+        down = max(1, BLOCK_ENTRIES // (max(across, k) * cells + 4 * across * k * k))
+        return [
+            (slice(row, row + down), slice(column, column + across))
+            for row in range(0, len(rows), down)
+            for column in range(0, count, across)
+        ]
+
+    def probe(self, rows: Array, lam: Array) -> Probe:
+        """Return the margins of `rows` at the values `lam` (len(rows), L)."""
+        blocks = self.blocks(rows, lam.shape[1])
+        if len(blocks) == 1:
+            return self.take(rows)._probe(lam)
+        fields: dict[str, Array] = {}
+        for block in blocks:
+            for name, part in vars(self.take(rows[block[0]])._probe(lam[block])).items():
+                if name not in fields:
+                    fields[name] = np.empty(lam.shape + part.shape[2:], part.dtype)
+                fields[name][block] = part
+        return Probe(**fields)
+
+    def _probe(self, floats: Array) -> Probe:
+        lam = midpoint(arithmetic.like(self.gram, floats))
+        spikes, size = self.target.shape[1:]
+        remainder = self.on_support(self.remainder).reshape(-1, spikes * size)
+
+        def spread(field: Array) -> Array:
+            return field.repeat(lam.size // len(field), axis=0)
+
+        solve = restricted.solve_nonnegative if self.nonnegative else restricted.solve_groups
+        solution = solve(spread(self.gram), spread(self.target), spread(remainder), lam.ravel())
+        change, rate = (v.reshape(*lam.shape, -1) for v in (solution.change, solution.rate))
+        active = solution.active.reshape(*lam.shape, -1)
+        groups = (*lam.shape, spikes, size)
+        inside = (remainder[:, None] - change @ self.gram).reshape(groups)
+
+        clean = self._clean(lam, change, rate)
+        alive = self._alive(lam, inside, change.reshape(groups), rate, active)
+        margins, slopes, culprits = (np.stack(pair, -1) for pair in zip(clean, alive, strict=True))
+
+        # Errors in K and Γ*w act on z as a force on the support does, and so does the residual.
+        gain = self.columns.largest_norm
+        mass = self.data_size[:, None] + np.abs(to_float(change)).sum(-1)
+        force = self.rounding[:, None] * (1 + gain**2 * mass / floats)
+        force = np.sqrt(spikes * size) * (force + solution.residual.reshape(lam.shape))
+        growth = 1 + gain * self.conditioning[:, None]
+        errors = np.stack([force * growth, force * growth**2], -1)
+        signs = to_float(inside / lam[..., None, None]).reshape(change.shape).clip(-1, 1)
+        return Probe(margins, slopes, errors, culprits, signs, change, active)
+
+    def _clean(self, lam: Array, change: Array, rate: Array) -> tuple[Array, Array, Array]:
+        correlations = self.correlations(change)
+        gaps = to_float(lam[..., None] - scores(correlations, self.nonnegative))
+        cell = off_support(gaps, self.cells, np.inf).argmin(-1)
+        rows, columns = np.arange(len(lam))[:, None], np.arange(lam.shape[1])
+        worst = correlations[rows, columns, :, cell]
+        cross = self.cross[rows % len(self.cross), :, :, cell]
+        moving = worst + lam[..., None] * np.einsum("rlk,rlkq->rlq", rate, cross)
+        slope = -to_float((score_gradients(worst, self.nonnegative) * moving).sum(-1))
+        margin = gaps[rows, columns, cell] / to_float(lam)
+        # C-BP's scores can be far below 0, and there may be no cell off the support.
+        return np.minimum(margin, 1), np.where(margin < 1, slope, 0), cell
+
+    def _alive(
+        self, lam: Array, inside: Array, change: Array, rate: Array, active: Array
+    ) -> tuple[Array, Array, Array]:
+        units = score_gradients(inside, self.nonnegative)
+        along = 1 if self.nonnegative else units
+        if self.nonnegative:
+            active = active.reshape(inside.shape).any(-1)
+
+        def level(z: Array, c: Array) -> Array:
+            return np.where(active, (along * z).sum(-1), (units * c).sum(-1))
+
+        value = level(self.target[:, None] + change, inside)
+        derivative = level(rate.reshape(inside.shape), -(rate @ self.gram).reshape(inside.shape))
+        margins = to_float(value / lam[..., None] - np.where(active, 0, 1))
+        slopes = to_float(value - lam[..., None] * derivative)
+        spike = margins.argmin(-1)
+        rows, columns = np.arange(len(lam))[:, None], np.arange(lam.shape[1])
+        return margins[rows, columns, spike], slopes[rows, columns, spike], spike
+
+
+def noiseless_path(supports: Supports, inverse: Inverse, on_grid: Array) -> Path:
+    """Return the path of the true, off-grid data y = Σ aφ(x)."""
+    columns = supports.columns
+    squares = columns.design.operator.self_inner(supports.positions, 0, 0)[..., 0]
+    target = midpoint(supports.directions * np.sqrt(arithmetic.real(squares)))
+    cross = midpoint(supports.cross)
+    data = columns.against_spikes(supports.positions, supports.amplitudes)
+    remainder = data - np.einsum("rk,rkqn->rqn", target.reshape(len(target), -1), cross)
+    return Path(
+        columns=columns,
+        cells=supports.cells,
+        gram=midpoint(supports.gram),
+        cross=cross,
+        target=target,
+        remainder=midpoint(remainder * ~on_grid[:, None, None]),
+        inverse=midpoint(inverse.matrix),
+        # Along a kernel of Γ_I only the penalty's curvature holds z: allow for far more error.
+        rounding=columns.rounding ** np.where(inverse.singular, 0.5, 1),
+        data_size=2 * np.abs(to_float(target)).sum((1, 2)) * ~on_grid,
+        conditioning=inverse.conditioning / inverse.norms.min(-1),
+    )

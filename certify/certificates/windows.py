@@ -1,0 +1,202 @@
+"""The windows of λ in which the support is right.
+
+Each margin is sampled with its slope, and an interval is split until its sign pattern is plain.
+The two margins' roots are found separately, so a window between them cannot be too thin to see.
+The search adds its error bound to each margin: where it finds no window, there is none.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from certify.certificates.path import ALIVE, CLEAN, Path
+from certify.inputs import Array
+
+FIRST_NODES = 9
+PARTS_A_SPLIT = 4
+MAX_SPLITS = 30
+MAX_INTERVALS_A_ROW = 400
+# The margins are concave in μ while the signs c/λ stand still, so keep those from moving far.
+MAX_SIGN_CHANGE = 0.7
+MAX_RATIO = 4.0
+# Float64 cannot aim λ at a narrower window, relative to its size.
+LEAST_WIDTH = 1e-13
+MAX_ROOT_STEPS = 80
+# Newton's method converges quadratically, so a step this small leaves an error below 1e-16.
+ROOT_STEP = 1e-9
+
+
+@dataclass(frozen=True)
+class Windows:
+    """The windows of a batch, in increasing order within each row.
+
+    Attributes:
+        row, low, high: One entry a window.
+        blur: (rows,) the relative error of a row's edges; ∞ where a window may be missing or false.
+        complete: (rows,) whether every sample had a sure sign, so that no window is missing.
+    """
+
+    row: Array
+    low: Array
+    high: Array
+    blur: Array
+    complete: Array
+
+
+@dataclass(frozen=True)
+class _Nodes:
+    """Samples along the second axis; two of them are the ends of an interval."""
+
+    row: Array
+    mu: Array
+    margins: Array
+    slopes: Array
+    signs: Array
+    unsure: Array
+
+    def take(self, chosen: Array) -> "_Nodes":
+        return _Nodes(*(field[chosen] for field in vars(self).values()))
+
+    def intervals(self) -> "_Nodes":
+        row, *fields = vars(self).values()
+        pairs = (np.stack([f[:, :-1], f[:, 1:]], 2).reshape(-1, 2, *f.shape[2:]) for f in fields)
+        return _Nodes(row.repeat(self.mu.shape[1] - 1), *pairs)
+
+
+def find_windows(
+    path: Path, bottom: Array, top: Array, watched: tuple[int, ...] = (CLEAN, ALIVE)
+) -> Windows:
+    """Return where the `watched` margins are all positive, for λ from `bottom` to `top` by row.
+
+    A window that reaches `bottom` is taken to reach 0.
+    """
+    count = len(top)
+    blur, complete = np.zeros(count), np.ones(count, bool)
+    which = list(watched)
+
+    def sample(rows: Array, low: Array, high: Array, nodes: int) -> _Nodes:
+        mu = low[:, None] * (high / low)[:, None] ** np.linspace(0, 1, nodes)
+        mu[:, -1] = high
+        probe = path.probe(rows, 1 / mu)
+        margins, errors = probe.margins[..., which], probe.errors[..., which]
+        margins, errors = np.where(
+            np.isfinite(margins + errors), [margins, errors], [[[[0]]], [[[1]]]]
+        )
+        unsure = (margins > -errors).all(-1) & (margins <= errors).any(-1)
+        complete[rows[unsure.any(-1)]] = False
+        slopes = np.nan_to_num(probe.slopes[..., which])
+        return _Nodes(rows, mu, margins + errors, slopes, probe.signs, unsure).intervals()
+
+    pending = sample(np.arange(count), 1 / top, 1 / bottom, FIRST_NODES)
+    found = []
+    for splits_left in reversed(range(MAX_SPLITS)):
+        excluded, plain = _classify(pending)
+        found.append(pending.take(plain & ~excluded))
+        open_ = ~plain & ~excluded
+        allowed = MAX_INTERVALS_A_ROW if splits_left else 0
+        crowded = np.bincount(pending.row[open_], minlength=count) > allowed
+        complete &= ~crowded
+        pending = pending.take(open_ & ~crowded[pending.row])
+        if not len(pending.row):
+            break
+        pending = sample(pending.row, pending.mu[:, 0], pending.mu[:, 1], PARTS_A_SPLIT + 1)
+    kept = _Nodes(*map(np.concatenate, zip(*(vars(part).values() for part in found), strict=True)))
+    row, first, last = _positive_parts(path, kept, np.array(which), blur)
+    low = np.where(last >= 1 / bottom[row], 0, 1 / last)
+    return Windows(row, low, 1 / first, np.where(complete, blur, np.inf), complete)
+
+
+def _classify(intervals: _Nodes) -> tuple[Array, Array]:
+    """Return the intervals where a margin stays negative, and those where each is plain.
+
+    A margin is plain where it stays positive or crosses 0 once.
+    """
+    left, right = intervals.mu.T
+    a, b = intervals.margins[:, 0], intervals.margins[:, 1]
+    # How far each end's tangent rises above the chord: both are ≥ 0 for a concave margin.
+    width = (right - left)[:, None]
+    rise_a = intervals.slopes[:, 0] * width - (b - a)
+    rise_b = (b - a) - intervals.slopes[:, 1] * width
+    defect = np.maximum(-np.minimum(rise_a, rise_b), 0)
+    rise_a, rise_b = (1.25 * np.maximum(rise, 0) + defect + 1e-300 for rise in (rise_a, rise_b))
+    peak = a + (b - a + rise_a) * (rise_b / (rise_a + rise_b))
+
+    turn = np.abs(intervals.signs[:, 1] - intervals.signs[:, 0]).max(-1)
+    steady = ((turn <= MAX_SIGN_CHANGE) & (right <= MAX_RATIO * left))[:, None]
+    tiny = (right - left <= LEAST_WIDTH / 2 * left)[:, None]
+    negative = (a <= 0) & (b <= 0)
+    excluded = negative & (tiny | (steady & (peak < 0)))
+    plain = ~negative & (tiny | (steady & (1.5 * defect < np.abs(a) + np.abs(b))))
+    # Where rounding hides a sign, splitting would only sample the rounding.
+    return excluded.any(-1), plain.all(-1) | intervals.unsure.any(-1)
+
+
+def _positive_parts(
+    path: Path, intervals: _Nodes, watched: Array, blur: Array
+) -> tuple[Array, Array, Array]:
+    """Return (row, first μ, last μ) of the windows in these plain intervals. Updates `blur`."""
+    positive = intervals.margins > 0
+    index, margin = np.nonzero(positive[:, 0] != positive[:, 1])
+    rows = intervals.row[index]
+    roots, bias = _roots(
+        path, rows, intervals.mu[index], intervals.margins[index, :, margin], watched[margin]
+    )
+    rising = positive[index, 1, margin]
+    first, last = intervals.mu.T.copy()
+    np.maximum.at(first, index[rising], roots[rising])
+    np.minimum.at(last, index[~rising], roots[~rising])
+
+    # The roots found lie outside the true ones by `bias`: take it back where they are edges.
+    opened = first < last
+    edge = opened[index] & (roots == np.where(rising, first[index], last[index]))
+    np.maximum.at(blur, rows[edge], bias[edge])
+    order = np.flatnonzero(opened)[np.lexsort((-first[opened], intervals.row[opened]))]
+    starts = np.ones(len(order), bool)
+    starts[1:] = (np.diff(intervals.row[order]) != 0) | (last[order][1:] != first[order][:-1])
+    sharp = edge & (bias < 1e-3)
+    first[index[sharp & rising]] *= 1 + bias[sharp & rising]
+    last[index[sharp & ~rising]] *= 1 - bias[sharp & ~rising]
+
+    row, last, first = (
+        intervals.row[order][starts],
+        last[order][starts],
+        first[order][np.roll(starts, -1)],
+    )
+    wide = last - first > LEAST_WIDTH * first
+    return row[wide], first[wide], last[wide]
+
+
+def _roots(path: Path, rows: Array, mu: Array, ends: Array, margin: Array) -> tuple[Array, Array]:
+    """Return the root of each raised margin in its bracket, and its relative distance from the true one."""
+    low, high = mu.T.copy()
+    rising = ends[:, 1] > 0
+    roots = low + (high - low) * ends[:, 0] / (ends[:, 0] - ends[:, 1])
+    bias = np.full(len(rows), np.inf)
+    moved = high - low
+    going = np.arange(len(rows))
+    for _ in range(MAX_ROOT_STEPS):
+        if not len(going):
+            break
+        here = roots[going]
+        probe = path.probe(rows[going], 1 / here[:, None])
+        pick = np.arange(len(going)), 0, margin[going]
+        error, slope = probe.errors[pick], probe.slopes[pick]
+        value = probe.margins[pick] + error
+        beyond = (value > 0) == rising[going]
+        low[going], high[going] = (
+            np.where(beyond, low[going], here),
+            np.where(beyond, here, high[going]),
+        )
+        with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+            newton = here - value / slope
+            bias[going] = np.nan_to_num(error / np.abs(slope * here), nan=np.inf, posinf=np.inf)
+        step = np.abs(newton - here)
+        close = step <= np.maximum(ROOT_STEP, np.minimum(bias[going], 1e-3) / 100) * here
+        trusted = close | (
+            (newton > low[going]) & (newton < high[going]) & (step < 0.9 * moved[going])
+        )
+        guess = np.where(trusted, newton, (low[going] + high[going]) / 2)
+        roots[going] = np.clip(guess, low[going], high[going])
+        moved[going] = np.abs(guess - here) * np.where(trusted, 1, 2)
+        going = going[~close & (high[going] - low[going] > LEAST_WIDTH / 10 * here)]
+    return roots, bias
