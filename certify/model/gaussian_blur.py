@@ -1,24 +1,19 @@
 """A sampled Gaussian blur."""
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 
 from certify import arithmetic, inputs
 from certify.inputs import Array
 from certify.model.grid import Grid
-from certify.model.operator import CHUNK_ENTRIES, describe_samples, sample_points
-from certify.model.windows import Compact, Separable, Windows
+from certify.model.operator import describe_samples, sample_points
+from certify.model.windows import CACHED_ENTRIES, Compact, Separable, Windows, shifted_inner
 
 # Beyond REACH + order·REACH_PER_ORDER deviations past its nearest sample, a derivative of an atom
 # is below 1e-18 of its largest value, so leaving those samples out is within rounding.
 REACH, REACH_PER_ORDER = 9.2, 0.3
-# A product summed pair by pair costs about this many summed by BLAS.
-PAIRWISE_COST = 20
 # Dense atoms of fewer numbers than this cost less than finding their windows.
 FEW_ENTRIES = 4096
-# Atoms that are used once are formed this many numbers at a time, to stay in the processor's cache.
-CACHED_ENTRIES = 2**14
 
 
 class GaussianBlur(Compact):
@@ -89,28 +84,12 @@ class GaussianBlur(Compact):
         spans = [self._ranges(points.ravel(), top) for points in (x, other)]
         width = max(1, *(int((stop - first).max()) for first, stop in spans))
         ranks, other_ranks = (self._ranks(first, width) for first, _ in spans)
-        i = np.arange(x.size).reshape(x.shape)
-        j = np.arange(other.size).reshape(other.shape).swapaxes(-1, -2)
-        shifts = ranks[i, 0] - other_ranks[j, 0]
-        meet = np.abs(shifts) < width
-        count = np.count_nonzero(meet)
-        if meet.ndim == 2 and PAIRWISE_COST * count * width > meet.size * len(self.samples):
-            return super().inner(x, other, order, other_order)
-
         left = self._jets_at(self._sorted[ranks], x.reshape(-1, 1), order)
-        right = np.zeros((other.size, other_order + 1, 3 * width))
-        right[..., width:-width] = self._jets_at(
-            self._sorted[other_ranks], other.reshape(-1, 1), other_order
-        )
-        slid = sliding_window_view(right, width, axis=-1)
-        i, j, shifts = (np.broadcast_to(a, meet.shape)[meet] for a in (i, j, shifts + width))
-        products = np.empty((count, order + 1, other_order + 1))
-        length = max(1, CHUNK_ENTRIES // (width * (top + 1)))
-        for rows in (slice(start, start + length) for start in range(0, count, length)):
-            products[rows] = left[i[rows]] @ slid[j[rows], :, shifts[rows]].swapaxes(1, 2)
-        pairs = np.zeros((*meet.shape[:-1], order + 1, meet.shape[-1], other_order + 1))
-        pairs.swapaxes(-3, -2)[meet] = products
-        return pairs
+        right = left
+        if other is not x or other_order != order:
+            right = self._jets_at(self._sorted[other_ranks], other.reshape(-1, 1), other_order)
+        starts = ranks[:, 0].reshape(x.shape[:-1]), other_ranks[:, 0].reshape(other.shape[:-1])
+        return shifted_inner(left, right, *starts)
 
     def self_inner(self, x: Array, order: int, other_order: int) -> Array:
         if arithmetic.is_ball(x) or not x.size:

@@ -2,6 +2,7 @@
 
 import math
 from functools import reduce
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +12,9 @@ from certify.inputs import Array
 from certify.model.grid import MAX_DIMENSION, Grid
 from certify.model.operator import MAX_SAMPLES, Operator
 from certify.model.windows import Separable, jet_entries
+
+# Among more points than this, as on a grid, it pays to look for repeated coordinates.
+MANY_POINTS = 256
 
 
 class Product(Operator):
@@ -53,22 +57,35 @@ class Product(Operator):
         return reduce(outer, jets)
 
     def inner(self, x: Array, other: Array, order: int = 0, other_order: int = 0) -> Array:
-        blocks = (
-            factor.inner(x[..., axes], other[..., axes], order, other_order)
-            .take(self._entries(axes, order), axis=-3)
-            .take(self._entries(axes, other_order), axis=-1)
-            for factor, axes in self._parts
-        )
-        return reduce(np.multiply, blocks)
+        blocks = []
+        for factor, axes in self._parts:
+            here = x[..., axes]
+            block = factor.inner(here, here if other is x else other[..., axes], order, other_order)
+            blocks.append(block.transpose(-3, -1, *range(block.ndim - 3), -2))
+        pairs = self._multiply(blocks, order, other_order)
+        return pairs.transpose(*range(2, pairs.ndim - 1), 0, -1, 1)
 
     def self_inner(self, x: Array, order: int, other_order: int) -> Array:
-        blocks = (
-            factor.self_inner(x[..., axes], order, other_order)
-            .take(self._entries(axes, order), axis=-2)
-            .take(self._entries(axes, other_order), axis=-1)
-            for factor, axes in self._parts
+        blocks = []
+        for factor, axes in self._parts:
+            here = x[..., axes]
+            places: Any = ...
+            if factor.dimension == 1 and here.size > MANY_POINTS and not arithmetic.is_ball(x):
+                distinct, places = np.unique(here, return_inverse=True)
+                here, places = distinct[:, None], places.reshape(x.shape[:-1])
+            block = factor.self_inner(here, order, other_order)
+            blocks.append(block.transpose(-2, -1, *range(block.ndim - 2))[:, :, places])
+        pairs = self._multiply(blocks, order, other_order)
+        return np.ascontiguousarray(pairs.transpose(*range(2, pairs.ndim), 0, 1))
+
+    def _multiply(self, blocks: list[Array], order: int, other_order: int) -> Array:
+        """Return the product's (α, β, ...) from its factors'. Jets go first, to copy whole blocks."""
+        rows, columns = self._separable.entries(order), self._separable.entries(other_order)
+        spread = (
+            np.ascontiguousarray(block)[np.array(own)[:, None], other]
+            for block, own, other in zip(blocks, rows, columns, strict=True)
         )
-        return reduce(np.multiply, blocks)
+        return reduce(np.multiply, spread)
 
     def correlate(self, y: Array, x: Array, order: int = 0) -> Array:
         if self._is_plain(y, x) or y.ndim > 1:

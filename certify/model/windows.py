@@ -11,6 +11,7 @@ from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from certify.inputs import Array
 from certify.model import taylor
@@ -21,6 +22,10 @@ from certify.model.operator import CHUNK_ENTRIES, Operator
 MAX_TABLE_ENTRIES = 2**24
 # Grid points share a window in runs that span about this share of one, so that BLAS can be used.
 RUN_SHARE = 0.25
+# A product summed pair by pair costs about this many summed by BLAS.
+PAIRWISE_COST = 20
+# Atoms that are used once are formed this many numbers at a time, to stay in the processor's cache.
+CACHED_ENTRIES = 2**14
 
 
 class Windows(NamedTuple):
@@ -121,6 +126,44 @@ class Separable:
             own = np.arange(size) if window.index is None else window.index[:, None]
             index = (index[..., None] * size + own).reshape(len(x), -1)
         return index, jets
+
+
+def shifted_inner(left: Array, right: Array, starts: Array, other_starts: Array) -> Array:
+    """Return `Operator.inner` for real atoms (point, jet, width) on runs of consecutive samples.
+
+    The runs begin at `starts` (..., n) and `other_starts` (..., n′).
+    """
+    jet, other_jet, width = left.shape[1], right.shape[1], left.shape[2]
+    shifts = starts[..., :, None] - other_starts[..., None, :]
+    meet = np.abs(shifts) < width
+    count = np.count_nonzero(meet)
+    first = min(starts.min(), other_starts.min())
+    span = max(starts.max(), other_starts.max()) + width - first
+    fits = (left.size + right.size) * span < 4 * CHUNK_ENTRIES * width
+    if meet.ndim == 2 and fits and PAIRWISE_COST * count * width > meet.size * span:
+        rows = _padded(left, starts - first, span).reshape(-1, span)
+        columns = _padded(right, other_starts - first, span).reshape(-1, span)
+        return (rows @ columns.T).reshape(len(left), jet, len(right), other_jet)
+
+    slid = sliding_window_view(_padded(right, width, 3 * width), width, axis=-1)
+    i = np.arange(len(left)).reshape(starts.shape)[..., :, None]
+    j = np.arange(len(right)).reshape(other_starts.shape)[..., None, :]
+    i, j, shifts = (np.broadcast_to(a, meet.shape)[meet] for a in (i, j, shifts + width))
+    products = np.empty((count, jet, other_jet))
+    length = max(1, CACHED_ENTRIES // width)
+    for part in (slice(start, start + length) for start in range(0, count, length)):
+        products[part] = left[i[part]] @ slid[j[part], :, shifts[part]].swapaxes(1, 2)
+    pairs = np.zeros((*meet.shape[:-1], jet, meet.shape[-1], other_jet))
+    pairs.swapaxes(-3, -2)[meet] = products
+    return pairs
+
+
+def _padded(atoms: Array, starts: Array | int, length: int) -> Array:
+    """Return the atoms (point, jet, width) set into rows of zeros at `starts`."""
+    rows = np.zeros((*atoms.shape[:2], length))
+    slid = sliding_window_view(rows, atoms.shape[2], axis=-1, writeable=True)  # type: ignore[call-overload]
+    slid[np.arange(len(atoms)), :, starts] = atoms
+    return rows
 
 
 @cache

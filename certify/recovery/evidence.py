@@ -53,7 +53,7 @@ class Evidence:
         return math.log(energy + self.size * self.floor**2) + float(prices.sum())
 
     def worth(self, energy: float, count: int, step: int) -> float:
-        """Return the change in ‖r‖² at which one spike more (`step` = 1) or less (−1) breaks even."""
+        """Return the change in ‖r‖² that one spike more (`step` = 1) or less (−1) is worth."""
         if self.std is not None:
             return (self.threshold * max(self.std, self.floor)) ** 2
         price = self.threshold**2 / self.freedom(max(count, count + step))

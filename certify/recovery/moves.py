@@ -71,8 +71,10 @@ def removals(scene: Scene, fit: Fit, level: float) -> Moves:
     apart = scene.region.offset(fit.x[own], fit.x[other])
     x = scene.region.place(fit.x[other] + share[:, None] * apart)
     staying = np.concatenate([x[:, None], fit.x[others]], axis=1)
-    loss, stand_in = _unexplained(scene.operator, fit.x[pair], fit.c[pair], staying)
-    return Moves(loss, pair, x, np.where(merges, stand_in, fit.c[other]))
+    staying_c = np.column_stack([fit.c[other] + merges * fit.c[own], fit.c[others]])
+    going = fit.x[pair], fit.c[pair, None]
+    loss, stand_in = _unexplained(scene.operator, *going, staying, staying_c)
+    return Moves(loss[:, 0, 0], pair, x, np.where(merges, stand_in[:, 0], fit.c[other]))
 
 
 def insertions(scene: Scene, fit: Fit, level: float) -> Moves:
@@ -82,8 +84,12 @@ def insertions(scene: Scene, fit: Fit, level: float) -> Moves:
     if len(fit):
         x, values = map(np.concatenate, zip((x, values), _beside(scene, fit, level), strict=True))
         near = scene.ruler.nearest(x, fit.x, NEIGHBOURS)[1]
-    fresh, _ = _unexplained(scene.operator, x[:, None], np.ones((len(x), 1)), fit.x[near])
-    change = -(np.abs(values) ** 2) / fresh
+    units = np.array([1, 1j] if fit.data.is_complex else [1.0])
+    atoms = x[:, None], np.tile(units, (len(x), 1, 1))
+    fresh, _ = _unexplained(scene.operator, *atoms, fit.x[near], fit.c[near])
+    sizes, directions = np.linalg.eigh(fresh)
+    pulls = ((values[:, None, None] * units.conj()).real @ directions)[:, 0]
+    change = -(pulls**2 / np.maximum(sizes, RIDGE)).sum(axis=1)
     if scene.positive:
         change *= values.real > 0
     return Moves(change, np.zeros((len(x), 0), int), x, values)
@@ -110,32 +116,47 @@ def _beside(scene: Scene, fit: Fit, level: float) -> tuple[Array, Array]:
     offsets = SPLIT_REACH * widths * along
     x = scene.region.place(np.concatenate([fit.x + offsets, fit.x - offsets]))
     values = unit_jets(scene.scan, fit.residual.correlate, x)[:, 0]
-    crowded = (scene.ruler.nearest(fit.x, fit.x, 2)[0][:, 1:] < CROWDED).any(axis=1)
-    seen = np.abs(values) > SPLIT_SHARE * level * np.where(np.tile(crowded, 2), 0.01, 1)
+    nearest = scene.ruler.nearest(fit.x, fit.x, 2)[0][:, 1:].min(axis=1, initial=CROWDED)
+    exposed = (nearest / CROWDED) ** 4  # a close neighbour absorbs still more
+    seen = np.abs(values) > SPLIT_SHARE * level * np.tile(exposed, 2)
     return x[seen], values[seen]
 
 
-def _unexplained(operator: Operator, x: Array, c: Array, free: Array) -> tuple[Array, Array]:
-    """Fit each signal Σₖ c[k]φ̂(x[k]) by the atoms at its `free` points and their gradients.
+def _unexplained(
+    operator: Operator, x: Array, c: Array, free: Array, free_c: Array
+) -> tuple[Array, Array]:
+    """Fit signals by small changes in the spikes (`free`, `free_c`) nearest them.
 
-    Returns the squared norm of what is left, and the coefficient of the first free atom.
+    Row n has the m signals Σₖ c[n, k, m]·φ̂(x[n, k]). A spike's coefficient may turn, if complex,
+    but its shift is real.
+
+    Returns:
+        The real Gram matrices (n, m, m) of what is left, and the coefficients (n, m) that the
+        first free spike takes.
     """
-    count, losses, firsts = x.shape[1], [np.zeros(0)], [np.zeros(0)]
-    for start in range(0, len(x), BATCH):
-        rows = slice(start, start + BATCH)
-        pairs, own = (
-            unit_pairs(operator, np.concatenate([x[rows], free[rows]], 1)),
-            c[rows, :, None],
-        )
-        size = free.shape[1] * pairs.shape[-1]
-        energy = (arithmetic.adjoint(own) @ pairs[:, :count, 0, :count, 0] @ own)[:, 0, 0].real
-        cross = pairs[:, count:, :, :count, 0].reshape(len(own), size, count) @ own
-        gram = pairs[:, count:, :, count:].reshape(len(own), size, size)
-        solved = np.linalg.solve(gram + RIDGE * size * np.eye(size), cross)
-        explained = (arithmetic.adjoint(cross) @ solved)[:, 0, 0].real
-        losses.append(np.maximum(energy - explained, RIDGE * energy))
-        firsts.append(solved[:, :1, 0].sum(axis=1))
-    return np.concatenate(losses), np.concatenate(firsts)
+    count, jet = x.shape[1], 1 + operator.dimension
+    entries, turns = np.arange(jet), np.ones(jet)
+    if np.iscomplexobj(c):
+        entries, turns = np.r_[0, entries], np.r_[1j, turns]
+    first = turns * (entries == 0)
+    entries = (np.arange(free.shape[1])[:, None] * jet + entries).ravel() + count * jet
+    phases = np.where(free_c != 0, np.sign(free_c), 1)
+    weights = (phases[..., None] * turns).reshape(len(x), len(entries), 1)
+
+    left = np.empty((len(x), c.shape[2], c.shape[2]))
+    steps = np.empty((len(x), len(entries), c.shape[2]))
+    for rows in (slice(start, start + BATCH) for start in range(0, len(x), BATCH)):
+        pairs = unit_pairs(operator, np.concatenate([x[rows], free[rows]], axis=1))
+        pairs = pairs.reshape(len(pairs), pairs.shape[1] * jet, -1)
+        own, against = slice(0, count * jet, jet), weights[rows].conj() * pairs[:, entries]
+        energy = (arithmetic.adjoint(c[rows]) @ pairs[:, own, own] @ c[rows]).real
+        cross = (against[..., own] @ c[rows]).real
+        gram = (against[..., entries] * weights[rows].swapaxes(1, 2)).real
+        ridge = RIDGE * (1 + len(entries))
+        steps[rows] = np.linalg.solve(gram + ridge * np.eye(len(entries)), cross)
+        left[rows] = energy * (1 + ridge) - cross.swapaxes(1, 2) @ steps[rows]
+    taken = first[: len(entries)] @ steps[:, : len(first)]
+    return left, taken * phases[:, :1].sum(axis=1, keepdims=True)
 
 
 def unit_pairs(operator: Operator, points: Array) -> Array:
