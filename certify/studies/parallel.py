@@ -1,0 +1,176 @@
+"""Running a study's chunks here, on all cores, or on the user's executor.
+
+Callers cut their work into chunks, and seed each one, without looking at the number of workers.
+Every chunk runs on one BLAS thread. Results are then the same wherever they are computed.
+"""
+
+import multiprocessing
+import signal
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from threadpoolctl import threadpool_limits
+
+from certify.errors import InputError
+
+Task = TypeVar("Task")
+Answer = TypeVar("Answer")
+
+# A new process needs about a second to import the package, so shorter jobs stay in this one.
+LONG_JOB_SECONDS = 4.0
+# Workers wait this long for the next study, then leave.
+IDLE_SECONDS = 10
+# Enough to keep a large cluster busy, and few enough that queued inputs take little memory.
+MAX_IN_FLIGHT = 512
+# A job that ends sooner shows no bar unless one is asked for.
+QUIET_SECONDS = 1.0
+
+
+def map_chunks(
+    function: Callable[[Task], Answer],
+    tasks: Sequence[Task],
+    *,
+    executor: Executor | None = None,
+    progress: bool | None = None,
+    label: str = "Working",
+    on_done: Callable[[int, Answer], None] | None = None,
+) -> list[Answer]:
+    """Return `[function(task) for task in tasks]`.
+
+    Args:
+        function: What to compute. It, the tasks and the answers must pickle.
+        tasks: The chunks. Aim at 0.1 to 2 seconds each.
+        executor: Where to run them; it is left open. By default they start in this process, and
+            move to one process a core once the rest is seen to be long.
+        progress: Whether to show a bar on stderr. By default, on a terminal or in a notebook.
+        label: The bar's text.
+        on_done: Called in this thread with (index, answer) as each chunk finishes, in any order.
+            After an error or Ctrl-C it has seen every chunk that was finished.
+    """
+    if executor is not None and not isinstance(executor, Executor):
+        raise InputError(
+            f"executor must be a concurrent.futures.Executor, not {type(executor).__name__}; "
+            "for a Dask client, pass client.get_executor()"
+        )
+    answers: list[Any] = [None] * len(tasks)
+    waiting = deque(enumerate(tasks))
+    with _bar(label, len(tasks), progress) as advance, threadpool_limits(1):
+
+        def finish(index: int, answer: Answer) -> None:
+            answers[index] = answer
+            if on_done is not None:
+                on_done(index, answer)
+            advance()
+
+        if executor is not None:
+            _run_on(executor, MAX_IN_FLIGHT, function, waiting, finish)
+        else:
+            _run_here_while_short(function, waiting, finish)
+            if waiting:
+                with _own_pool() as pool:
+                    _run_on(pool, 2 * _cores(), function, waiting, finish)
+    return answers
+
+
+def _run_here_while_short(function: Callable, waiting: deque, finish: Callable) -> None:
+    start, done = time.perf_counter(), 0
+    while waiting:
+        index, task = waiting.popleft()
+        finish(index, function(task))
+        done += 1
+        left = (time.perf_counter() - start) / done * len(waiting)
+        if left > LONG_JOB_SECONDS and len(waiting) > 1 and _cores() > 1:
+            return
+
+
+def _run_on(
+    executor: Executor, in_flight: int, function: Callable, waiting: deque, finish: Callable
+) -> None:
+    running: dict[Future, int] = {}
+    try:
+        while waiting or running:
+            while waiting and len(running) < in_flight:
+                index, task = waiting.popleft()
+                running[executor.submit(_on_one_thread, function, task)] = index
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                finish(running[future], future.result())
+                del running[future]
+    except BaseException:
+        for future in running:
+            future.cancel()
+        for future, index in running.items():
+            if future.done() and not future.cancelled() and future.exception() is None:
+                finish(index, future.result())
+        raise
+
+
+def _on_one_thread(function: Callable[[Task], Answer], task: Task) -> Answer:
+    with threadpool_limits(1):
+        return function(task)
+
+
+def _cores() -> int:
+    """Return the cores that this process may fill. Somebody else's worker keeps to its own."""
+    import loky
+
+    return 1 if multiprocessing.parent_process() else loky.cpu_count()
+
+
+@contextmanager
+def _own_pool() -> Iterator[Executor]:
+    """Yield one process a core. They do not import the user's script, so it needs no guard."""
+    import loky
+
+    pool = loky.get_reusable_executor(
+        _cores(),
+        timeout=IDLE_SECONDS,
+        initializer=signal.signal,  # Ctrl-C is for this process to handle
+        initargs=(signal.SIGINT, signal.SIG_IGN),
+        env={f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL")},
+    )
+    try:
+        yield pool
+    except BaseException:
+        pool.shutdown(kill_workers=True)
+        raise
+
+
+@contextmanager
+def _bar(label: str, total: int, wanted: bool | None) -> Iterator[Callable[[], None]]:
+    """Yield the function that counts one chunk. Rich is loaded only once the job is not short."""
+    begun, done = time.perf_counter(), 0
+    bar: Any = None
+
+    def advance(chunks: int = 1) -> None:
+        nonlocal bar, done
+        done += chunks
+        if bar is None and (
+            wanted or (wanted is None and time.perf_counter() - begun > QUIET_SECONDS)
+        ):
+            bar = _new_bar(bool(wanted))
+            bar.add_task(label, total=total, completed=done)
+            bar.start()
+        if bar is not None:
+            bar.update(bar.task_ids[0], completed=done)
+
+    try:
+        advance(0)
+        yield advance
+    finally:
+        if bar is not None and not bar.disable:
+            bar.stop()
+
+
+def _new_bar(forced: bool) -> Any:
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console = Console(stderr=True)
+    watched = console.is_terminal or console.is_jupyter
+    return Progress(
+        console=console, transient=watched, redirect_stdout=False, disable=not (forced or watched)
+    )
