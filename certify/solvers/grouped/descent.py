@@ -26,7 +26,9 @@ CONTINUATION = 0.1
 ROUGH_CONTINUATION = 0.01
 # While groups still enter, a working set is solved to this share of their violation.
 INNER_SHARE = 0.1
-ROUGH_INNER = 0.1
+ROUGH_INNER = 0.5
+# In the end a working set is solved to this share of the tolerance, which leaves the gap room.
+INNER_TOL = 0.3
 # Working sets with more columns are split, where the design says which groups are near.
 SPLIT_COLUMNS = 300
 MAX_HALVINGS = 8
@@ -82,7 +84,7 @@ class Descent:
             if optimality is not None:
                 distance = max(distance, problem.optimality(point, lam) / optimality)
             lower = objective < lowest * (1 - OBJECTIVE_NOISE)
-            idle = 0 if lower or distance < 0.9 * least else idle + 1
+            idle = 0 if objective < lowest or distance < 0.9 * least else idle + 1
             if lower or distance < least or distance <= 1:
                 best, least = point, distance
             lowest = min(lowest, objective)
@@ -120,11 +122,14 @@ class Descent:
             return self._origin
         if working.selection is selection:
             inner = max(
-                (INNER_SHARE if smooth else ROUGH_INNER) * excess if entered else 0, 0.3 * tol
+                (INNER_SHARE if smooth else ROUGH_INNER) * excess
+                if entered and not (self.entrants.complete and stage == lam)
+                else 0,
+                INNER_TOL * tol,
             )
             z = working.solve(working.form(z, point.c, point.residual), z, stage, inner)
             return problem.evaluate(selection, z, working.atoms)
-        solved = self._blocks.solve(selection, z, point, stage, max(1e-3 * excess, 0.3 * tol))
+        solved = self._blocks.solve(selection, z, point, stage, max(1e-3 * excess, INNER_TOL * tol))
         for halvings in range(MAX_HALVINGS):
             trial = problem.evaluate(selection, solved)
             if trial.objective(stage) <= point.objective(stage) * (1 + OBJECTIVE_NOISE):

@@ -8,11 +8,12 @@ import numpy as np
 from certify.designs.matrix import DenseDesign
 from certify.inputs import Array
 from certify.solvers.grouped.problem import Point, Problem
+from certify.solvers.grouped.quadratic import unlike_earlier
 
 LEAST_GROWTH = 20
 GROWTH = 0.5
-ROUGH_GROWTH = 1.0
-ROUGH_LEAST = 40
+ROUGH_GROWTH = 0.5
+ROUGH_LEAST = 30
 # Scores whose neighbours differ by less than this share of their spread come from a fine grid.
 # Independent scores give 2.
 ROUGHNESS = 1.0
@@ -20,7 +21,9 @@ ROUGHNESS = 1.0
 PROMINENT = 0.5
 # Of two candidates whose directions Γᵢcᵢ have a larger cosine, the better is enough for now.
 ALIKE = 0.9
-NEAR = 0.8
+NEAR = 0.7
+EXTRA = 10
+COMPLETE = 1
 
 
 class Entrants:
@@ -38,7 +41,7 @@ class Entrants:
         self.on_grid = native and problem.groups.count % grid.size == 0
         if self.on_grid:
             self.shape = (*grid.count, problem.groups.count // grid.size)
-        self._scores = scores
+        self._scores, self.complete = scores, False
 
     @cached_property
     def smooth(self) -> bool:
@@ -66,8 +69,10 @@ class Entrants:
         scores[members] = 0
         found = (scores > lam).nonzero()[0]
         if len(found) and not self.smooth:
-            found = (scores > NEAR * lam).nonzero()[0]
             wanted = max(ROUGH_LEAST, int(ROUGH_GROWTH * len(members)))
+            self.complete = len(found) <= wanted * COMPLETE
+            wanted = min(wanted, EXTRA + 2 * len(found))
+            found = (scores > NEAR * lam).nonzero()[0]
             return found[(-scores[found]).argsort()[:wanted]]
         for offset in self._offsets:
             own = scores[found]
@@ -87,7 +92,6 @@ class Entrants:
         """Drop the groups that are like a better one: a matrix does not say which are adjacent."""
         _, columns, groups, _ = self.problem.select(ranked)
         directions = groups.combine(point.c[columns], self.problem.design.atoms(columns))
-        products = np.abs(directions.conj() @ directions.T)
-        lengths = np.sqrt(products.diagonal())
-        first_alike = (products >= ALIKE * lengths * lengths[:, None]).argmax(1)
-        return ranked[first_alike == np.arange(len(ranked))]
+        products = directions.conj() @ directions.T
+        lengths = np.sqrt(products.diagonal().real)
+        return ranked[unlike_earlier(products / lengths / lengths[:, None], ALIKE)]

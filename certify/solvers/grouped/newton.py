@@ -26,14 +26,15 @@ def solve_groups(
     squared_bounds = bounds * bounds
     eta = groups.norms(start) / bounds
     variances = groups.spread(eta)
-    ridge = form.ridge(variances, start / (variances + (variances == 0)))
+    ridge = form.ridge(variances, form.guess(start, variances))
     if ridge is None:
         return start
     least, idle = np.inf, 0
     for steps in range(MAX_STEPS):
         squares = groups.sums(ridge.c * ridge.c)
         excess = np.sqrt(squares) / bounds - 1
-        violation = np.maximum(excess, -excess * (eta > 0)).max()
+        violations = np.where(eta, np.abs(excess), excess)
+        violation = violations[violations.argmax()]
         least, idle = (violation, 0) if violation < least else (least, idle + 1)
         if (steps and violation <= tol) or idle == PATIENCE:
             break
@@ -42,23 +43,24 @@ def solve_groups(
         # than that for ∇f = 0. It is not always a direction of descent.
         hessian = form.hessian(ridge, groups)
         for target in (squares * excess, descent):
-            step = nonnegative_step(hessian, target, eta) - eta
+            moved = nonnegative_step(hessian, target, eta)
+            step = moved - eta
             if (slope := descent.dot(step)) > 0:
                 break
         else:
             break
         for _ in range(MAX_HALVINGS):
-            trial = form.ridge(groups.spread(eta + step), ridge.c)
+            trial = form.ridge(groups.spread(moved), ridge)
             if trial is not None:
                 # This is exactly f(η) − f(η + step), with no cancellation against ‖y‖².
                 decrease = 0.5 * step.dot(groups.sums(ridge.c * trial.c) - squared_bounds)
                 if decrease >= SUFFICIENT_DECREASE * slope:
                     break
-            step, slope = step / 2, slope / 2
+            moved, step, slope = eta + step / 2, step / 2, slope / 2
         else:
             break
         assert trial is not None
-        eta, ridge = eta + step, trial
+        eta, ridge = moved, trial
     return ridge.z
 
 
@@ -67,12 +69,12 @@ def solve_singles(
 ) -> Array:
     """Minimise ½‖y − Γz‖² + Σ boundsₖ|zₖ|: given the signs, a quadratic programme."""
     z, c = start, form.correlations(start)
+    if nonnegative:
+        return nonnegative_step(form.gram, c - bounds, z)
     for _ in range(PATIENCE):
-        if nonnegative:
-            return nonnegative_step(form.gram, c - bounds, z)
         signs = np.copysign(1.0, np.where(z, z, c))
         z = nonnegative_step(form.gram, c - signs * bounds, z, signs)
         c = form.correlations(z)
-        if not np.count_nonzero(np.abs(c) > (1 + tol) * bounds):
+        if not np.count_nonzero(np.abs(c) > (1 + tol) * bounds):  # no zero wants the other sign
             break
     return z

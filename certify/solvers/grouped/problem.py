@@ -79,7 +79,7 @@ class Problem:
     def origin(self) -> Point:
         """Return the point z = 0."""
         seen, nothing = self.observation, self.select(np.zeros(0, int))
-        scores = self._scores(seen.correlations)
+        scores = self.scores(seen.correlations)
         z, c, top = np.zeros(0, self.dtype), seen.correlations, float(scores.max())
         return Point(nothing, z, z.real, seen.samples, c, scores, top, seen.energy, 0.0, 0.0)
 
@@ -97,7 +97,7 @@ class Problem:
 
     def point(self, selection: Selection, z: Array, residual: Array | None, c: Array) -> Point:
         """Return the point z, given its residual and correlations."""
-        sizes, scores = selection.groups.norms(z), self._scores(c)
+        sizes, scores = selection.groups.norms(z), self.scores(c)
         alignment = float(np.vdot(z, c[selection.columns]).real)
         if residual is None:
             explained = np.vdot(z, self.observation.correlations[selection.columns]).real
@@ -158,6 +158,7 @@ class Problem:
         """Return the Gram matrix of the real unknowns."""
         return self.real_atoms(gram.conj()) if self.is_complex else np.ascontiguousarray(gram.real)
 
-    def _scores(self, c: Array) -> Array:
+    def scores(self, c: Array) -> Array:
+        """Return ‖cᵢ‖/wᵢ for every group, or 0 where wᵢ = 0."""
         norms = self.groups.norms(np.maximum(c.real, 0) if self.nonnegative else c)
         return norms if self.weights is None else norms / self._divisors

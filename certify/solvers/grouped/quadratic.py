@@ -8,11 +8,9 @@ from certify.inputs import Array
 # Added to a unit diagonal, in turn, until the matrix factors. It damps the step and not the
 # solution, so singular matrices (duplicate columns, more columns than rows) bias nothing.
 DAMPINGS = (1e-13, 1e-11, 1e-9, 1e-7, 1e-5, 1e-3, 1e-1, 1e1, 1e3)
-# Up to this size, compiled one-by-one pivoting beats a few block pivots in Python.
-SMALL = 40
-# Block pivoting ends within a few exchanges, or else tends to cycle.
-FREE_EXCHANGES = 3
-ROUNDS = 1
+# Exchanging two unknowns with a larger cosine at once tends to cycle, so only the worse moves.
+COUPLED = 0.2
+MAX_EXCHANGES = 12
 
 
 def nonnegative_step(hessian: Array, descent: Array, x: Array, signs: Array | float = 1.0) -> Array:
@@ -35,35 +33,45 @@ def nonnegative_step(hessian: Array, descent: Array, x: Array, signs: Array | fl
 
 def _pivot_blocks(hessian: Array, descent: Array, x: Array) -> Array | None:
     """Guess the zeros, solve for the rest, and exchange the wrong. None if H does not factor."""
-    free = (x > 0) | (descent > 0)
-    rounds = 0
-    for exchanges in range(1 if len(x) <= SMALL else len(x)):
-        step, inside = x * (free - 1.0), free.nonzero()[0]
-        if len(inside):
-            block = hessian.take(inside, 0).take(inside, 1)
-            target = (descent - hessian.dot(step))[inside]
-            _, step[inside], failed = dposv(block.T, target, 1, 1, 1)
-            if failed:
-                return None
-        end, slope = x + step, hessian.dot(step) - descent
-        wrong = np.where(free, end, slope) < 0
-        if not np.count_nonzero(wrong):
-            return end
-        if exchanges < FREE_EXCHANGES:
-            free ^= wrong
-        elif np.count_nonzero(wrong & free):
-            free &= ~wrong
-        elif step.dot(slope - descent) < 0:
-            return end
-        elif (rounds := rounds + 1) > ROUNDS:
-            break
+    free = np.maximum(x, descent) > 0
+    for exchanges in range(2 * MAX_EXCHANGES):
+        inside = free.nonzero()[0]
+        if len(inside) == len(x):
+            _, step, failed = dposv(hessian.T, descent, 1)
+            end = slack = x + step
         else:
-            free ^= wrong
+            step, failed = x * (free - 1.0), False
+            if len(inside):
+                block = hessian.take(inside, 0).take(inside, 1)
+                target = (descent - hessian.dot(step))[inside]
+                _, step[inside], failed = dposv(block.T, target, 1, 1, 1)
+            end, slack = x + step, hessian.dot(step) - descent
+            slack[inside] = end[inside]
+        if failed:
+            return None
+        wrong = (slack < 0).nonzero()[0]
+        if not len(wrong):
+            return end
+        if exchanges >= MAX_EXCHANGES:  # it cycles somewhere: settle for a feasible descent
+            wrong = wrong[free[wrong]]
+            if not len(wrong):
+                if step.dot(hessian.dot(step)) < 2 * step.dot(descent):
+                    return end
+                break
+        elif exchanges and len(wrong) > 1:
+            wrong = wrong[slack[wrong].argsort()]
+            wrong = wrong[unlike_earlier(hessian.take(wrong, 0).take(wrong, 1), COUPLED)]
+        free[wrong] ^= True
     return _pivot_singly(hessian, descent, x)
 
 
+def unlike_earlier(cosines: Array, limit: float) -> Array:
+    """Return which rows of a matrix of cosines stay within `limit` of every earlier row."""
+    return (np.abs(cosines) > limit).argmax(1) == np.arange(len(cosines))
+
+
 def _pivot_singly(hessian: Array, descent: Array, x: Array) -> Array | None:
-    """Solve by Lawson and Hanson's method. None if H does not factor."""
+    """Solve by Lawson and Hanson's method. None if rounding defeats it."""
     from scipy.optimize import nnls
 
     factor, failed = dpotrf(hessian.T, 1)
@@ -72,5 +80,5 @@ def _pivot_singly(hessian: Array, descent: Array, x: Array) -> Array | None:
     target = dtrtrs(factor, descent, 1)[0] + x.dot(factor)
     try:
         return nnls(factor.T, target, maxiter=30 * len(x))[0]
-    except RuntimeError:  # it cycles where rounding swamps H: damp more
+    except RuntimeError:
         return None

@@ -12,6 +12,8 @@ from certify.solvers.grouped.ridge import GramForm, SampleForm
 
 # With this many columns a row, factoring in the space of the samples is the cheaper way.
 WIDE = 1.25
+# From this many rows on, single precision saves more than its check costs.
+SINGLE_ROWS = 200
 # The solver holds about four arrays of this size, which is under 2 GB. A dense Γ raises the limit.
 MAX_ENTRIES = 50_000_000
 # Directions among the unpenalised columns with a smaller share of their energy are rounding error.
@@ -24,20 +26,22 @@ class WorkingSet:
     Attributes:
         atoms: The set's columns of Γ, as rows; None where the design can do without.
         gram: Their Gram matrix; None where they outnumber the samples.
+        singles: Whether every group is one real unknown.
     """
 
     def __init__(self, problem: Problem, selection: Selection) -> None:
         self.problem, self.selection = problem, selection
         self.atoms: Array | None = None
         self.gram: Array | None = None
+        self.singles = False
 
     def move(self, keep: Array, selection: Selection) -> None:
         """Become `selection`, which opens with the members that are now at the places `keep`."""
         problem, design, columns = self.problem, self.problem.design, selection.columns
         kept, samples = self.selection.groups.columns(keep), problem.observation.samples
         old, size, dense = len(kept), len(columns), isinstance(design, DenseDesign)
-        singles = size == len(selection.members) and not problem.is_complex
-        wide = samples is not None and not singles and size > WIDE * len(samples)
+        self.singles = size == len(selection.members) and not problem.is_complex
+        wide = samples is not None and not self.singles and size > WIDE * len(samples)
         entries = size * ((design.rows or 0) if wide else size) * (1 + problem.is_complex) ** 2
         if entries > MAX_ENTRIES and not (
             dense and size <= WIDE * (design.rows or 0) or dense and wide
@@ -81,7 +85,8 @@ class WorkingSet:
         assert self.atoms is not None
         assert residual is not None
         samples = problem.real(residual.astype(problem.dtype))
-        return SampleForm(problem.real_atoms(self.atoms), problem.real(z), samples)
+        precision = np.float32 if len(samples) >= SINGLE_ROWS else np.float64
+        return SampleForm(problem.real_atoms(self.atoms), problem.real(z), samples, precision)
 
     def solve(self, form: GramForm | SampleForm, start: Array, lam: float, tol: float) -> Array:
         """Return the set's best coefficients, to a relative violation of `tol`."""
@@ -89,7 +94,7 @@ class WorkingSet:
         start = problem.real(start)
         if problem.is_complex:
             groups = problem.groups.subset(members, 2)
-        if isinstance(form, GramForm) and len(start) == groups.count:
+        if isinstance(form, GramForm) and self.singles:
             return solve_singles(form, start, lam * weights, tol, problem.nonnegative)
         solve = _solve_with_unpenalised if len(problem.unpenalised) else solve_groups
         return solve(form, start, groups, lam * weights, tol).view(problem.dtype)
