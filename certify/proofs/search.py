@@ -24,13 +24,14 @@ Point = tuple[float, ...]
 Function = Callable[[list[Ball]], Any]
 
 BITS = 128
-BUDGET = 200_000
+BUDGET = 150_000
 # Two floats rounded outward can't be asked to lie closer than this many spacings.
 LEAST_SPACINGS = 8
 # A supremum may be a limit at infinity, so an unbounded side is also sampled this far out.
 FAR_PROBE = 1e12
 # A `ceiling` is slow: where it did not help, it is tried again only after this many splits.
 CEILING_STRIDE = 4
+CEILING_COST = 2
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,8 @@ def maximize(
     strict: bool = False,
     value: Function | None = None,
     ceiling: Callable[[Box], Ball] | None = None,
+    at_most: float = math.inf,
+    starts: Sequence[Point] = (),
     budget: int = BUDGET,
     bits: int = BITS,
 ) -> Maximum:
@@ -79,13 +82,17 @@ def maximize(
         strict: Decide f < threshold instead.
         value: Like `enclose`, without the gradient: a cheaper way to evaluate a point.
         ceiling: Maps a box of floats to a further upper bound of f on it, as a ball.
-        budget: The most boxes to examine.
+        at_most: An upper bound that is already proved.
+        starts: Points of the box at which f may be large.
+        budget: The most boxes to examine. A call of `ceiling` counts as several.
         bits: The working precision, in force during every call of the functions above.
     """
     whole = tuple((float(low), float(high)) for low, high in box)
     with balls.precision(bits):
         search = _Search(enclose, value or (lambda x: _parts(enclose(x))[0]), ceiling)
-        search.add(whole, arb.pos_inf(), (0,) * len(whole), True)
+        for start in starts:
+            search.sample(start)
+        search.add(whole, decimal(at_most).upper(), (0,) * len(whole), True)
         while True:
             top = search.heap[0][-1] if search.heap else None
             upper = search.lower if top is None or top.upper < search.lower else top.upper
@@ -95,7 +102,7 @@ def maximize(
             else:
                 below = _compare(search.lower, upper, decimal(threshold), strict)
                 done = below is not None
-            reason = "" if done else _obstacle(top, search.boxes >= budget, budget)
+            reason = "" if done else _obstacle(top, search.work >= budget, budget)
             if done or reason or top is None:
                 return Maximum(*bounds, search.where, done, reason, search.boxes, below)
             search.split()
@@ -110,6 +117,13 @@ def ball(side: Side) -> Ball:
     """Return a ball that holds the interval."""
     low, high = side
     return decimal(low) if low == high else decimal(low).union(decimal(high))
+
+
+def meet(a: Ball, b: Ball) -> Ball:
+    """Combine two enclosures of one quantity, either of which may be NaN."""
+    if a.is_finite() and b.is_finite():
+        return a.intersection(b)
+    return a if a.is_finite() else b
 
 
 def round_up(x: Ball) -> float:
@@ -170,7 +184,7 @@ class _Search:
         self.heap: list[tuple[float, Ball, int, float, int, _Cell]] = []
         self.lower = arb.neg_inf()
         self.where: Point | None = None
-        self.boxes = 0
+        self.boxes = self.work = 0
         self.tickets = itertools.count()
 
     def split(self) -> None:
@@ -186,6 +200,7 @@ class _Search:
     def add(self, box: Box, upper: Ball, splits: tuple[int, ...], use_ceiling: bool) -> None:
         """Bound f on a box, on which it is known to be at most `upper`, and keep it if need be."""
         self.boxes += 1
+        self.work += 1
         middle = tuple(map(centre, box))
         own, swings = arb.pos_inf(), None
         if all(math.isfinite(end) for side in box for end in side):
@@ -213,6 +228,7 @@ class _Search:
         helped = False
         if self.ceiling and not own < self.lower and (use_ceiling or not own.is_finite()):
             other = _top(self.ceiling(box))
+            self.work += CEILING_COST
             helped, own = other < own, min(own, other)
         upper = min(upper, own)
         if upper > self.lower:
@@ -276,8 +292,6 @@ def _obstacle(top: _Cell | None, spent: bool, budget: int) -> str:
     ]
     if top.axis is not None:
         return f"the budget of {budget:,} boxes ran out near {point(ends)}"
-    if top.upper.is_finite():
+    if math.isfinite(float(top.upper)):
         return f"floats are too coarse to narrow the bound near {point(ends)}"
-    return (
-        f"no bound was found near {point(ends)}: the function may be unbounded or undefined there"
-    )
+    return f"no bound was found near {point(ends)}: the function may be unbounded, huge or undefined there"

@@ -1,0 +1,223 @@
+"""A formula as the branch and bound needs it: enclosures of its values and of its gradient."""
+
+import itertools
+import math
+import operator
+from collections.abc import Sequence
+from functools import cached_property, reduce
+from typing import Any
+
+import numpy as np
+import sympy as sp
+from flint import arb
+
+from certify.arithmetic import balls
+from certify.errors import InputError
+from certify.model import taylor
+from certify.proofs import quadratic, removable
+from certify.proofs.intervals import Interval
+from certify.proofs.ranges import span, span_beside
+from certify.proofs.search import (
+    BITS,
+    Ball,
+    Box,
+    Maximum,
+    Point,
+    centre,
+    decimal,
+    maximize,
+    meet,
+    round_up,
+)
+from certify.proofs.separable import independent_parts
+from certify.symbolic.program import Program, ball_constant
+from certify.symbolic.rewriting import regularized
+
+KINKS = "abs", "sign", "max"
+# Independent parts are bounded to nearly float accuracy, each with this share of the budget.
+PART_TOLERANCE, PART_SHARE = 1e-14, 1 / 32
+
+
+class Compiled:
+    """An expression on balls. A result is NaN wherever any step may be undefined."""
+
+    def __init__(self, expression: sp.Expr, variables: Sequence[sp.Symbol]) -> None:
+        self.dimension = len(variables)
+        program = Program.of([expression], variables)
+        if program.is_complex:
+            raise InputError("the formula must be real")
+        # Arguments are watched, since FLINT's sine of NaN is finite, and since sign(u) jumps.
+        steps = [node for node in program.nodes if len(node.operands) == 1]
+        self._jumps = [place for place, node in enumerate(steps) if node.operation == "sign"]
+        self._watched = [node.operands[0] for node in steps]
+        self._is_smooth = not any(node.operation in KINKS for node in program.nodes)
+        self._program, self._values = program, self._jet(program, 0)
+
+    def _jet(self, program: Program, order: int) -> Program:
+        jet = program.derivatives(taylor.multi_indices(self.dimension, order))
+        return Program([*self._watched, *jet.results])
+
+    @cached_property
+    def _slopes(self) -> Program:
+        return self._jet(self._program, 1)
+
+    @cached_property
+    def _bends(self) -> Program:
+        return self._jet(self._program, 2)
+
+    @cached_property
+    def _hessian_entries(self) -> list[list[int]]:
+        entries = np.arange(taylor.size(self.dimension, 2))
+        return taylor.tensor(entries, self.dimension, 2).tolist()
+
+    def _run(self, program: Program, point: Sequence[Ball]) -> list[Ball]:
+        results, count = program.balls(*point), len(self._watched)
+        jet = results[count:]
+        if not all(argument.is_finite() for argument in results[:count]):
+            return [arb.nan()] * len(jet)
+        if any(results[place].contains(0) for place in self._jumps):
+            return [jet[0], *[arb.nan()] * (len(jet) - 1)]
+        return jet
+
+    def value(self, point: Sequence[Ball]) -> Ball:
+        """Enclose the expression."""
+        return self._run(self._values, point)[0]
+
+    def enclose(self, point: Sequence[Ball]) -> tuple[Ball, list[Ball]]:
+        """Enclose the expression and its gradient."""
+        value, *gradient = self._run(self._slopes, point)
+        return value, gradient
+
+    def refine(self, point: Sequence[Ball]) -> tuple[Ball, list[Ball]]:
+        """Return `enclose`, narrowed by second-order Taylor forms if there are no kinks."""
+        if not self._is_smooth:
+            return self.enclose(point)
+        jet = self._run(self._bends, point)
+        value, gradient = jet[0], jet[1 : 1 + self.dimension]
+        if not all(entry.is_finite() for entry in jet):
+            return value, gradient
+        hessian = [[jet[entry] for entry in row] for row in self._hessian_entries]
+        middle = [x.mid() for x in point]
+        steps = [x - at for x, at in zip(point, middle, strict=True)]
+        height, slopes = self.enclose(middle)
+        value = meet(value, height + quadratic.term_by_term(slopes, hessian, steps))
+        value = meet(value, value.min((height + quadratic.peak(slopes, hessian, steps)).upper()))
+        moved = (
+            sum(map(operator.mul, row, steps), g) for row, g in zip(hessian, slopes, strict=True)
+        )
+        return value, list(map(meet, gradient, moved))
+
+
+class _Patched:
+    """A `removable.Patch` on balls."""
+
+    def __init__(self, patch: removable.Patch, variables: Sequence[sp.Symbol]) -> None:
+        self.axis, self.point = variables.index(patch.variable), patch.point
+        self.model = Compiled(patch.model, [*variables, *patch.remainders])
+        self.means = [Compiled(mean, [patch.variable]) for mean in patch.means]
+
+    def enclose(self, point: Sequence[Ball]) -> tuple[Ball, list[Ball]]:
+        between = [point[self.axis].union(ball_constant(self.point))]
+        means = [mean.value(between) for mean in self.means]
+        value, gradient = self.model.enclose([*point, *means[::2]])
+        for through, slope in zip(gradient[len(point) :], means[1::2], strict=True):
+            gradient[self.axis] += through * slope
+        return value, gradient[: len(point)]
+
+
+class Formula:
+    """A real formula on a box. At a removable singularity it stands for its limit."""
+
+    def __init__(self, expression: sp.Expr, variables: Sequence[sp.Symbol], box: Box) -> None:
+        self.expression, self.variables, self.box = expression, list(variables), box
+        self._compiled = Compiled(regularized(expression, variables), variables)
+        # Patches cost more than they give unless something turns out to be singular.
+        self._is_singular = False
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Formula, (self.expression, self.variables, self.box)
+
+    def maximize(self, *, budget: int, **goal: Any) -> Maximum:
+        """Run `search.maximize` over the box, to a `tol` or a `threshold`."""
+        at_most, starts = self._by_parts(math.ceil(budget * PART_SHARE))
+        known = {"value": self.value, "ceiling": self.ceiling, "at_most": at_most, "starts": starts}
+        return maximize(self.enclose, self.box, budget=budget, **known, **goal)
+
+    def _by_parts(self, budget: int) -> tuple[float, list[Point]]:
+        """Return an upper bound and promising points, from the extremes of independent parts."""
+        parts = independent_parts(self.expression)
+        if len(parts) == 1:
+            return math.inf, []
+        signs, combine = ((1,), operator.add) if self.expression.is_Add else ((1, -1), operator.mul)
+        sides = dict(zip(self.variables, self.box, strict=True))
+        ranges, places = [], []
+        for part in parts:
+            names = [name for name in self.variables if name in part.free_symbols]
+            box = tuple(sides[name] for name in names)
+            found = [
+                Formula(sign * part, names, box).maximize(tol=PART_TOLERANCE, budget=budget)
+                for sign in signs
+            ]
+            ranges.append((-found[1].upper if len(found) > 1 else -math.inf, found[0].upper))
+            places.append([dict(zip(names, f.where, strict=True)) for f in found if f.where])
+            if math.isinf(found[0].upper) or math.isinf(found[-1].upper):
+                return math.inf, []
+        with balls.precision(BITS):
+            at_most = round_up(reduce(combine, map(Interval.of, ranges)).high)
+        unused = {name: centre(side) for name, side in sides.items()}
+        points = (reduce(operator.or_, choice, unused) for choice in itertools.product(*places))
+        return at_most, [tuple(point.values()) for point in points]
+
+    def at(self, *point: float) -> float:
+        """Return the value at a point, as a float; NaN if it has none."""
+        with balls.precision(BITS):
+            value = self.value([decimal(x) for x in point])
+            return float(value) if value.is_finite() else math.nan
+
+    def value(self, point: list[Ball]) -> Ball:
+        """Enclose the formula."""
+        value = self._compiled.value(point)
+        for patch in self._patches_for(value):
+            value = meet(value, patch.enclose(point)[0])
+        return value
+
+    def enclose(self, point: list[Ball]) -> tuple[Ball, list[Ball]]:
+        """Enclose the formula and its gradient."""
+        value, gradient = self._compiled.refine(point)
+        for patch in self._patches_for(value):
+            other, slopes = patch.enclose(point)
+            if other.is_finite():
+                # A gradient counts only beside a finite value of its own.
+                gradient = list(map(meet, gradient, slopes)) if value.is_finite() else slopes
+                value = meet(value, other)
+        return value, gradient
+
+    def ceiling(self, box: Box) -> Ball:
+        """Bound the formula above on a box that may be unbounded or hold singular points."""
+        ranges = dict(zip(self.variables, map(Interval.of, box), strict=True))
+        values = span(self.expression, ranges)
+        for variable, (low, high), ends in zip(self.variables, box, self._ends, strict=True):
+            for end in {low, high} & ends.keys():
+                if not values.is_bounded and 0 < high - low < math.inf:
+                    values &= span_beside(self.expression, ranges, variable, ends[end])
+        return values.high
+
+    @cached_property
+    def _ends(self) -> list[dict[float, sp.Expr]]:
+        """The likely singular points along each axis: 0 and the ends of the box."""
+        return [
+            {x: sp.Rational(repr(x)) for x in (0.0, *side) if math.isfinite(x)} for side in self.box
+        ]
+
+    def _patches_for(self, value: Ball) -> list[_Patched]:
+        self._is_singular |= not value.is_finite()
+        return self._patches if self._is_singular else []
+
+    @cached_property
+    def _patches(self) -> list[_Patched]:
+        found = (
+            removable.patch(self.expression, variable, root)
+            for variable, ends in zip(self.variables, self._ends, strict=True)
+            for root in removable.roots(self.expression, variable, list(ends.values()))
+        )
+        return [_Patched(patch, self.variables) for patch in found if patch is not None]

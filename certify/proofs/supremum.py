@@ -1,0 +1,86 @@
+"""`supremum`: proved bounds on the largest value of a formula."""
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import sympy as sp
+
+from certify import inputs
+from certify.errors import InputError
+from certify.proofs.enclosure import Enclosure
+from certify.proofs.formula import Formula
+from certify.proofs.search import BUDGET, Side
+from certify.symbolic.parser import parse, symbol
+
+__all__ = ["Enclosure", "enclose_formula", "supremum"]
+
+MAX_VARIABLES = 4
+MAX_BUDGET = 2_000_000  # boxes wait in memory, at about 600 bytes each
+# The default budget shrinks in proportion for a formula with more operations than this.
+SHORT_FORMULA = 20
+
+
+def supremum(
+    formula: str | sp.Expr,
+    box: Mapping[str, Sequence[float]],
+    *,
+    tol: float = 1e-9,
+    budget: int | None = None,
+    parameters: Mapping[str, Any] | None = None,
+) -> Enclosure:
+    """Prove lower ≤ sup f ≤ upper over a box, by branch and bound in ball arithmetic.
+
+    Where f may have a pole, or may be undefined on more than isolated points, `upper` is ∞. A
+    result that is wider than `tol` still holds, and has `converged=False` and a `reason`.
+
+    Args:
+        formula: A real f, as text or as a SymPy expression. Decimals are exact.
+        box: The (low, high) of each of one to four variables. An end may be ±`math.inf`. A float
+            is read as the decimal that it prints as.
+        tol: The absolute width to reach.
+        budget: The most boxes to examine: by default 150,000, and fewer for a long formula.
+        parameters: Values for the formula's other names.
+    """
+    if not isinstance(box, Mapping) or not 1 <= len(box) <= MAX_VARIABLES:
+        raise InputError(
+            f'box must give the range of 1 to {MAX_VARIABLES} variables, as in {{"x": (0, 1)}}'
+        )
+    names = [name.name if isinstance(name, sp.Symbol) else name for name in box]
+    expression = parse(formula, names, parameters)
+    sides = {name: _side(ends, name) for name, ends in zip(names, box.values(), strict=True)}
+    if budget is None:
+        operations = sum(1 for node in sp.preorder_traversal(expression) if node.args)
+        budget = BUDGET * SHORT_FORMULA // max(SHORT_FORMULA, operations)
+    return enclose_formula(
+        expression,
+        sides,
+        tol=inputs.positive(tol, "tol"),
+        budget=inputs.whole(budget, "budget", least=1, most=MAX_BUDGET),
+        text=" ".join(str(formula).split()),
+    )
+
+
+def enclose_formula(
+    expression: sp.Expr, box: Mapping[str, Side], *, tol: float, budget: int, text: str = "f"
+) -> Enclosure:
+    """Return `supremum` for an expression that is already parsed, on a box already checked."""
+    function = Formula(expression, [symbol(name) for name in box], tuple(box.values()))
+    search = partial(function.maximize, budget=budget)
+    return Enclosure.of(search(tol=tol), text, box, _function=function.at, _search=search)
+
+
+def _side(ends: Any, name: str) -> Side:
+    try:
+        low, high = (
+            float(end)
+            if end in (-math.inf, math.inf, -sp.oo, sp.oo)
+            else inputs.real(end, "an end")
+            for end in ends
+        )
+    except (TypeError, ValueError):
+        raise InputError(f"the range of {name} must be two numbers, (low, high)") from None
+    if low > high or low == math.inf or high == -math.inf:
+        raise InputError(f"the range of {name} is empty: it runs from {low:g} to {high:g}")
+    return low, high

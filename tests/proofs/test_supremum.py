@@ -1,0 +1,199 @@
+"""`supremum` against closed forms and against mpmath."""
+
+import json
+import math
+import pickle
+
+import matplotlib.pyplot as plt
+import mpmath
+import pytest
+import sympy as sp
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
+
+import certify as ct
+
+LINE, HALF_LINE, UNIT = (-math.inf, math.inf), (0, math.inf), (0, 1)
+LEMMA_5 = "(1 + tau^2*x^2 + 2*{}*abs(x*(tau^2*x^2 + 1 - tau^2)))*exp(-x^2)"
+FAR = {"x": (0.3, math.inf), "tau": (0.8, 1)}
+
+
+@pytest.mark.parametrize(
+    ("formula", "box", "exact"),
+    [
+        ("exp(-((x - pi/7)/1e-7)^2)", {"x": UNIT}, "1"),
+        ("max(sin(9*x), 2/(1 + ((x - 1/3)/1e-7)^2))", {"x": UNIT}, "2"),
+        ("x^2*exp(-x^2)", {"x": LINE}, "1/E"),
+        ("exp(-(x - 1000)^2)", {"x": LINE}, "1"),
+        ("x^5*exp(-x)", {"x": HALF_LINE}, "(5/E)**5"),
+        ("x*exp(-x/1e9)/1e9", {"x": HALF_LINE}, "1/E"),
+        ("x*exp(-x*1e9)*1e9", {"x": HALF_LINE}, "1/E"),
+        ("(x^2 + 3*x)/(x^2 + 1)", {"x": LINE}, "(1 + sqrt(10))/2"),
+        ("x/(1 + x)", {"x": HALF_LINE}, "1"),
+        ("atan(x)", {"x": LINE}, "pi/2"),
+        ("exp(x)/(1 + exp(x))^2", {"x": LINE}, "1/4"),
+        ("sinh(x)/cosh(x)^2", {"x": LINE}, "1/2"),
+        ("log(x)/x", {"x": (1, math.inf)}, "1/E"),
+        ("x^3 - x^4", {"x": LINE}, "27/256"),
+        ("x*exp(-a*x)", {"x": HALF_LINE, "a": (0.5, 2)}, "2/E"),
+        ("(x + y)/(1 + x^2 + y^2)", {"x": LINE, "y": LINE}, "1/sqrt(2)"),
+        ("x*y*z*w*exp(-x - y - z - w)", dict.fromkeys("xyzw", HALF_LINE), "exp(-4)"),
+        ("(x - 2)*(y - 3)", {"x": (0, 3), "y": (0, 5), "unused": LINE}, "6"),
+        ("x + w - (x - y)^2 - (y - z)^2 - (z - w)^2 - w^2", dict.fromkeys("xyzw", (-5, 5)), "7/4"),
+        ("2*x*y - x^2 - y^2", {"x": UNIT, "y": UNIT}, "0"),
+        ("sin(x + y)", {"x": (0, 3), "y": (0, 3)}, "1"),
+        ("min(sin(x), cos(x))", {"x": (0, 2)}, "1/sqrt(2)"),
+        ("-abs(x - 1/3)", {"x": UNIT}, "0"),
+        ("sign(x - 1/3) - x", {"x": UNIT}, "2/3"),
+        ("sin(x)/x", {"x": LINE}, "1"),
+        ("(1 - cos(x))/x^2", {"x": (-1, 2)}, "1/2"),
+        ("y*abs(x/(exp(x) - 1))", {"x": HALF_LINE, "y": (0, 2)}, "2"),
+        ("(x^2 - 1)/(x - 1)", {"x": (0, 2)}, "3"),
+        ("sqrt(0.09 - x^2) + x", {"x": (-0.3, 0.3)}, "3*sqrt(2)/10"),
+        ("sqrt(x - x^2)", {"x": UNIT}, "1/2"),
+        ("-x*log(x)", {"x": UNIT}, "1/E"),
+        ("-1/x^2", {"x": (-1, 1)}, "-1"),
+        ("(x - 0.1)*1e20", {"x": (0, 0.1)}, "0"),
+        ("3", {"x": LINE}, "3"),
+    ],
+)
+def test_closed_forms(formula, box, exact):
+    found = ct.supremum(formula, box)
+    assert sp.Rational(found.lower) <= sp.sympify(exact) <= sp.Rational(found.upper)
+    assert found.converged
+    assert found.upper - found.lower < 1e-9
+    assert all(low <= found.where[name] <= high for name, (low, high) in box.items())
+
+
+@pytest.mark.parametrize(
+    ("formula", "box"),
+    [
+        ("1/x", {"x": (-1, 1)}),
+        ("1e-30/(x^2 - 2)", {"x": (0, 2)}),
+        ("tan(x)", {"x": (0, 2)}),
+        ("1/(x - y)", {"x": UNIT, "y": UNIT}),
+        ("(sin(x - 0.3) + 1e-200)/(x - 0.3)", {"x": UNIT}),
+        ("(1 - cos(x))/x^3", {"x": UNIT}),
+        ("sqrt(x)", {"x": (-1, 1)}),
+        ("sin(sqrt(x)) - x", {"x": (-10, 1)}),
+        ("y + 0.5*cos(log(x))", {"x": (-2, -1), "y": UNIT}),
+        ("exp(-x^2) + 1e-200*x", {"x": LINE}),
+        ("log(x)", {"x": (1, math.inf)}),
+    ],
+)
+def test_poles_growth_and_gaps_in_the_domain_give_no_finite_bound(formula, box):
+    found = ct.supremum(formula, box)
+    assert found.upper == math.inf
+    assert not found.converged
+    assert "no bound" in found.reason
+    assert "Proved" not in repr(found)
+
+
+def test_a_witness_is_never_where_the_formula_is_undefined():
+    assert ct.supremum("sin(sqrt(x)) - x", {"x": (-10, 1)}).lower < 0.24
+
+
+def test_lemma_5_is_proved_and_its_variants_are_refuted():
+    found = ct.supremum(LEMMA_5.format("min(0.1, (1 - tau^2)/2)"), FAR)
+    assert found.lower <= 1.09 * math.exp(-0.09) <= found.upper < found.lower + 1e-9
+    assert found.decide(0.9962).status == "proved"
+    refuted = found.decide(0.9961)
+    assert (refuted.holds, refuted.where) == (False, {"x": 0.3, "tau": 1.0})
+    variant = ct.supremum(LEMMA_5.format(0.1), FAR)
+    assert variant.lower == pytest.approx(1.001120220346, abs=1e-9)
+    assert not variant.decide(0.9962)
+
+
+def test_a_claim_inside_the_enclosure_is_searched_again_even_after_pickling():
+    found = pickle.loads(pickle.dumps(ct.supremum("x*sin(x)", {"x": (0, 10)}, tol=0.5)))
+    assert found.lower < 7.9167273 < 7.9167274 < found.upper
+    assert found.decide(7.9167274).holds is True
+    assert found.decide(7.9167273).holds is False
+    assert json.loads(json.dumps(found.to_dict()))["where"] == found.where
+
+
+def test_a_claim_beyond_the_budget_is_undecided():
+    found = ct.supremum("sin(x)^2 + cos(x)^2", {"x": (0, 10)}, budget=100)
+    assert found.lower <= 1 <= found.upper
+    assert "budget" in found.reason
+    assert found.decide(1).status == "undecided"
+
+
+UNARY = (
+    "sin({}) cos({}) exp(-({})**2) atan({}) tanh({}) Abs({}) sqrt(Abs({})) 1/(1+({})**2) ({})**3"
+)
+UNARY += " log(1+({})**2) exp(-{}) 1/({}) sqrt({}) sign({}) erf({}) 1/cosh({})"
+BINARY = "({}+{}) ({}-{}) ({}*{}) ({}/{}) Min({},{}) Max({},{})"
+formulas = st.recursive(
+    st.sampled_from(["x", "x", "y", "(x-1/3)", "(3*y)", "2"]),
+    lambda parts: (
+        st.builds(str.format, st.sampled_from(UNARY.split()), parts)
+        | st.builds(str.format, st.sampled_from(BINARY.split()), parts, parts)
+    ),
+    max_leaves=6,
+)
+sides = st.sampled_from([(-2, 3), (0.1, 0.7), (0, 1), (-7.5, -1), (2, 40), (0.5, math.inf), LINE])
+
+
+@settings(max_examples=60)
+@given(formulas, sides, sides)
+def test_no_high_precision_sample_exceeds_upper(formula, x_side, y_side):
+    check_against_mpmath(formula, {"x": x_side, "y": y_side})
+
+
+def check_against_mpmath(formula, box):
+    try:
+        found = ct.supremum(formula, box, tol=1e-6, budget=300)
+    except ct.InputError:  # such as 1/(x − x)
+        assume(False)
+    exact = sp.lambdify(sp.symbols("x y"), sp.sympify(formula), "mpmath")
+
+    def value(*point):
+        try:
+            return mpmath.mpmathify(exact(*(mpmath.mpf(repr(float(x))) for x in point)))
+        except (ZeroDivisionError, TypeError, OverflowError):
+            return None
+
+    def samples(low, high):
+        low, high = max(low, -30), min(high, 30)
+        return [low + (high - low) * (n * 0.6180339887 % 1) for n in range(12)] + [high]
+
+    with mpmath.workdps(60):
+        slack = mpmath.mpf("1e-40")  # mpmath's own rounding
+        for x in samples(*box["x"]):
+            for y in samples(*box["y"]):
+                if isinstance(sample := value(x, y), mpmath.mpf):
+                    assert sample <= found.upper + slack
+        if found.where and max(map(abs, found.where.values())) < 1e3:
+            witness = value(*found.where.values())
+            assert witness is None or witness.real >= found.lower - slack
+
+
+@pytest.mark.parametrize(
+    ("formula", "box", "options"),
+    [
+        ("x", {}, {}),
+        ("x", [(0, 1)], {}),
+        ("x", dict.fromkeys("vwxyz", UNIT), {}),
+        ("x", {"x": (1, 0)}, {}),
+        ("x", {"x": (0, math.nan)}, {}),
+        ("x", {"x": (math.inf, math.inf)}, {}),
+        ("x", {"x": 1}, {}),
+        ("x", {"x": "01"}, {}),
+        ("x", {"x": (0, 1, 2)}, {}),
+        ("x + y", {"x": UNIT}, {}),
+        ("I*x", {"x": UNIT}, {}),
+        ("9**9**9**9", {"x": UNIT}, {}),
+        ("x", {"x": UNIT}, {"tol": 0}),
+        ("x", {"x": UNIT}, {"budget": 1e13}),
+    ],
+)
+def test_bad_input(formula, box, options):
+    with pytest.raises(ct.InputError):
+        ct.supremum(formula, box, **options)
+
+
+def test_the_plot_shows_a_narrow_peak():
+    ax = ct.supremum("exp(-((x - 1/3)/1e-7)^2)", {"x": UNIT}).plot()
+    assert ax.lines[0].get_ydata().max() == pytest.approx(1)
+    plt.close(ax.figure)
