@@ -190,7 +190,7 @@ def _summary(scene: Scene, raw: detection.Detections, first: int) -> dict[str, A
         "emitters": scene.emitters,
         "errors": scene.errors[:, POSITION],
         "frames": scene.frame + first,
-        "backgrounds": scene.background[scene.frame, *nearest.T],
+        "backgrounds": scene.background.level[scene.frame, *nearest.T],
         "raw": raw.spikes,
         "raw_frames": raw.frame + first,
         "gap": np.array([raw.gap]),

@@ -2,13 +2,9 @@
 
 from dataclasses import replace
 
-import numpy as np
-
-from certify.inputs import Array
 from certify.recovery.microscopy.detection import Detections, Detector, merged
 from certify.recovery.microscopy.scene import Scene
-from certify.recovery.microscopy.selection import settle
-from certify.recovery.microscopy.spot import WIDTH
+from certify.recovery.microscopy.selection import propose, settle
 
 # Spikes of SR-Lasso within this many σ start as one emitter. The fit may part them again.
 MERGED = 1.5
@@ -23,8 +19,8 @@ def analyse(scene: Scene, detector: Detector, closest: float) -> Detections:
     therefore tried first, with the noise of the background alone, and must then survive the rest.
     """
     raw = detector(scene)
-    gap = raw.gap
-    _add(scene, raw)
+    gap, radius = raw.gap, MERGED * scene.spot.sigma
+    propose(scene, *merged(raw, radius), closest)
     settle(scene, closest, split=False)
     scene.learn_widths(final=False)
     scene.learn_background()
@@ -35,15 +31,8 @@ def analyse(scene: Scene, detector: Detector, closest: float) -> Detections:
         scene.learn_widths(final=False)
         found = detector(scene)
         gap = max(gap, found.gap)
-        _add(scene, found)
+        propose(scene, *merged(found, radius), closest)
         settle(scene, closest)
     scene.learn_widths(final=True)
     settle(scene, closest, final=True)
     return replace(raw, gap=gap)
-
-
-def _add(scene: Scene, found: Detections) -> None:
-    emitters, frame = merged(found, MERGED * scene.spot.sigma)
-    emitters[:, WIDTH] = scene.width[frame]
-    errors: Array = np.full(emitters.shape, np.inf)
-    scene.replace(np.zeros(len(scene.emitters), bool), emitters, errors, frame)

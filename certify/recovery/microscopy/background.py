@@ -1,37 +1,81 @@
 """The slowly varying light under the emitters."""
 
-from dataclasses import dataclass
+import math
 
 import numpy as np
 
 from certify.inputs import Array
 
-# Knots this many σ apart take up under a tenth of a spot, and follow anything much wider.
-KNOT_SIGMAS, LEAST_KNOT_PIXELS = 12.0, 12.0
+# Knots 12σ apart take up under a tenth of a spot. Closer ones are used where a frame needs them.
+KNOT_SIGMAS = (12.0, 8.0, 5.5)
 # No spot fills a square of this many σ a side.
 OPENING_SIGMAS = 8.0
+# Noise alone moves the lower envelope by less than this share of its own deviation.
+ENVELOPE_NOISE = 0.3
 
 
-@dataclass(frozen=True)
-class Smoother:
-    """The projection of frames on a tensor product of splines, given by a basis an axis."""
+class Background:
+    """A tensor-product spline under each frame, with as few knots as will follow it.
 
-    rows: Array
-    columns: Array
+    Attributes:
+        level: The background (f, rows, columns).
+        clutter: The variance that stands for structure which the spline cannot follow.
+    """
 
-    @classmethod
-    def of(cls, shape: tuple[int, ...], sigma: float) -> "Smoother":
-        """Return the smoother for frames of this shape and spots of this width."""
-        spacing = max(KNOT_SIGMAS * sigma, LEAST_KNOT_PIXELS)
-        return cls(*(_orthonormal_splines(length, spacing) for length in shape[-2:]))
+    def __init__(self, frames: Array, sigma: float) -> None:
+        self._sigma = max(sigma, 1.0)
+        self._bases = [
+            [_orthonormal_splines(length, knots * self._sigma) for length in frames.shape[1:]]
+            for knots in KNOT_SIGMAS
+        ]
+        self._fineness = np.zeros(len(frames), int)
+        self.level = self._smooth(lower_envelope(frames, self._sigma))
+        self.clutter = np.zeros(frames.shape)
 
     @property
-    def share(self) -> float:
-        """The share of white noise that the projection takes up."""
-        return self.rows.shape[1] * self.columns.shape[1] / (len(self.rows) * len(self.columns))
+    def share(self) -> Array:
+        """The share (f, 1, 1) of white noise that each frame's spline takes up."""
+        shares = [math.prod(b.shape[1] / b.shape[0] for b in pair) for pair in self._bases]
+        return np.take(shares, self._fineness)[:, None, None]
 
-    def __call__(self, frames: Array) -> Array:
-        return self.rows @ (self.rows.T @ frames @ self.columns) @ self.columns.T
+    def learn(self, frames: Array, variance: Array, pull: Array | float) -> None:
+        """Fit the frames from below to choose the knots, then through the middle of their noise.
+
+        A pixel above the spline draws it up by no more than `pull` deviations.
+        """
+        from scipy import ndimage
+
+        self._fineness[:] = 0
+        self.level = self._smooth(self.level)
+        rough = np.arange(len(frames))
+        ripple = np.zeros(frames.shape)
+        for fineness in range(len(KNOT_SIGMAS)):
+            self._fineness[rough] = fineness
+            envelope = lower_envelope(frames[rough] - self.level[rough], self._sigma)
+            followed = self._project(envelope, fineness)
+            self.level[rough] += followed
+            ripple[rough] = (envelope - followed) ** 2
+            rough = rough[(ripple[rough] / variance[rough]).mean((1, 2)) > ENVELOPE_NOISE**2]
+            if not len(rough):
+                break
+        bound = pull * np.sqrt(variance)
+        for _ in range(3):
+            self.level += self._smooth(np.clip(frames - self.level, -3 * bound, bound))
+        side = 2 * round(OPENING_SIGMAS * self._sigma) + 1
+        excess = ndimage.uniform_filter(ripple, (1, side, side)) - ENVELOPE_NOISE**2 * variance
+        # A ripple is shared by all the pixels of a spot, so it does not average out.
+        self.clutter = 4 * math.pi * self._sigma**2 * np.maximum(excess, 0)
+
+    def _project(self, frames: Array, fineness: int) -> Array:
+        rows, columns = self._bases[fineness]
+        return rows @ (rows.T @ frames @ columns) @ columns.T
+
+    def _smooth(self, frames: Array) -> Array:
+        smooth = np.empty(frames.shape)
+        for fineness in np.unique(self._fineness):
+            chosen = self._fineness == fineness
+            smooth[chosen] = self._project(frames[chosen], fineness)
+        return smooth
 
 
 def lower_envelope(frames: Array, sigma: float) -> Array:
@@ -52,9 +96,9 @@ def lower_envelope(frames: Array, sigma: float) -> Array:
 
 def _orthonormal_splines(length: int, spacing: float) -> Array:
     """Return a basis of quadratic splines; of lines or constants along a short axis."""
-    from scipy.interpolate import BSpline
-
-    degree = min(2, int(1.5 * length / spacing))
-    breaks = np.linspace(-0.5, length - 0.5, max(int(length / spacing), 1) + 1)
-    basis = BSpline.design_matrix(np.arange(length), np.pad(breaks, degree, "edge"), degree)
-    return np.linalg.qr(basis.toarray())[0]
+    pieces = max(int(length / spacing), 1)
+    x = (np.arange(length) + 0.5)[:, None] / length * pieces
+    if pieces == 1:
+        return np.linalg.qr(x ** np.arange(1 + min(2, int(1.5 * length / spacing))))[0]
+    u = np.abs(x + 0.5 - np.arange(pieces + 2))
+    return np.linalg.qr(np.maximum(1.5 - u, 0) ** 2 - 3 * np.maximum(0.5 - u, 0) ** 2)[0]

@@ -1,7 +1,8 @@
-"""A frame's noise, learnt from the frame: variance = v + slope·s + (mismatch·s)².
+"""A frame's noise, learnt from the frame: variance = v + slope·s + (ε·s)² + (η·glare)².
 
 Here v is the variance of the background, and s the emitters' light in counts. The slope is the
-gain, or twice it for an electron-multiplying camera. The mismatch is the PSF's relative error.
+gain, or twice it for an electron-multiplying camera. The last two terms are errors in the PSF:
+in its core, and in rings that it lacks.
 """
 
 import numpy as np
@@ -10,17 +11,22 @@ from certify.inputs import Array
 
 # Squared residuals are capped at this many variances, so that a few wild pixels count for little.
 CAP = 25.0
+# Data whose noise is below the first share of their range are given the second.
+NOISELESS, STAND_IN_NOISE = 1e-7, 1e-3
 # More pixels than this a frame add nothing to an estimate of its noise.
 MOST_PIXELS = 2**17
-# The slopes that are tried, in deviations of the background, and the mismatches.
-SLOPES = np.geomspace(2e-3, 2e3, 90)
-MISMATCHES = np.array([0.0, 0.005, 0.01, 0.02, 0.04, 0.08])
-MISMATCH_PRIOR = np.array([0.75, 0.05, 0.05, 0.05, 0.05, 0.05])
+# The slopes that are tried, in deviations of the background; and the errors (ε, η), with their odds.
+SLOPES = np.geomspace(2e-3, 2e3, 80)
+ERRORS = np.array(
+    [(0, 0), (0.01, 0), (0.03, 0), (0.08, 0), (0.01, 0.003), (0.03, 0.01), (0.05, 0.03)]
+)
+ERROR_ODDS = np.array([50, 1, 1, 1, 1, 1, 1])
 # Too low a slope invents emitters and too high a one only hides some, so the estimate leans high.
 SLOPE_QUANTILE = 0.75
+# A stated gain is overruled where the odds of a slope as low as that are below this.
+GAIN_DOUBT = 0.02
 # Lit pixels are pooled by their height in deviations of the background.
-HEIGHTS = np.geomspace(1, 1e5, 24)
-FRAME = {"axis": (1, 2), "keepdims": True}
+HEIGHTS = np.geomspace(1, 1e5, 20)
 
 
 def thinned(frames: Array) -> Array:
@@ -39,6 +45,14 @@ def roughness(frames: Array) -> Array:
     """Return squares whose mean is the noise's variance, and in which smooth light cancels."""
     second = np.diff(np.diff(frames, 2, axis=1), 2, axis=2) / 6
     return np.pad(second**2, [(0, 0), (1, 1), (1, 1)], "edge")
+
+
+def least_variance(frames: Array, squares: Array, step: Array) -> Array:
+    """Return the variance (f, 1, 1) of rounding to `step`, or a stand-in for data with no noise."""
+    span = np.ptp(frames, axis=(1, 2), keepdims=True)
+    quiet = np.sqrt(np.quantile(thinned(squares), 0.25, axis=(1, 2), keepdims=True))
+    least = np.where(np.maximum(step, quiet) < NOISELESS * span, STAND_IN_NOISE, NOISELESS) * span
+    return np.maximum(step**2 / 12, np.where(span > 0, least, 1) ** 2)
 
 
 def background_variance(
@@ -61,6 +75,20 @@ def background_variance(
     return np.maximum(mean + slope * (level - centre), least), slope
 
 
+def correlation_excess(white: Array, sigma: float) -> Array:
+    """Return by what share noise summed over a spot exceeds that of independent pixels.
+
+    It is read from the low side of the sums, which emitters do not reach, and is 0 unless clear.
+    """
+    from scipy import ndimage
+
+    side = 2 * round(1.5 * sigma) + 1
+    sums = thinned(ndimage.uniform_filter(white, (1, side, side), mode="constant")) * side
+    low, middle = np.quantile(sums, [0.023, 0.309], axis=(1, 2), keepdims=True)  # at −2σ and −σ/2
+    excess = ((middle - low) / 1.5) ** 2 - 1
+    return np.where(excess > 0.2 + 8 * side / np.sqrt(white[0].size), excess, 0)
+
+
 def slope_prior(residual: Array, variance: Array, weights: Array, rise: Array) -> Array:
     """Return log-probabilities (f, slope) from the background alone.
 
@@ -76,36 +104,44 @@ def slope_prior(residual: Array, variance: Array, weights: Array, rise: Array) -
 
 
 def signal_likelihood(
-    frame: Array, signal: Array, squares: Array, freedom: Array, variance: Array, scale: Array
+    frame: Array, light: Array, squares: Array, freedom: Array, variance: Array, scale: Array
 ) -> Array:
-    """Return log-likelihoods (f, slope, mismatch) of the squared residuals at lit pixels.
+    """Return log-likelihoods (f, slope, error) of the squared residuals at lit pixels.
 
-    `freedom` is the share of each pixel's noise that the fit has left in its residual, and
-    `scale` each frame's unit of `SLOPES`. The others hold one entry a pixel.
+    Args:
+        frame: The frame of each pixel.
+        light: (2, pixel) the signal and the glare.
+        squares: The squared residuals.
+        freedom: The share of each pixel's noise that the fit has left in its residual.
+        variance: That of the background, by pixel.
+        scale: Each frame's unit of `SLOPES`.
     """
-    pool = frame * (len(HEIGHTS) + 1) + np.searchsorted(HEIGHTS, signal / np.sqrt(variance))
+    heights = (light[0] + ERRORS[-1, 1] * light[1]) / np.sqrt(variance)
+    pool = frame * (len(HEIGHTS) + 1) + np.searchsorted(HEIGHTS, heights)
 
     def pooled(values: Array) -> Array:
         sums = np.bincount(pool, values, len(scale) * (len(HEIGHTS) + 1))
         return sums.reshape(len(scale), 1, 1, -1)
 
     count = pooled(freedom)
-    linear = pooled(freedom * signal * scale[frame] / variance) / np.maximum(count, 1e-9)
-    quadratic = pooled(freedom * signal**2 / variance) / np.maximum(count, 1e-9)
-    expected = 1 + SLOPES[:, None, None] * linear + MISMATCHES[:, None] ** 2 * quadratic
+    shot, core, rings = (
+        pooled(freedom * term / variance) / np.maximum(count, 1e-9)
+        for term in (light[0] * scale[frame], *light**2)
+    )
+    error = ERRORS[:, :1] ** 2 * core + ERRORS[:, 1:] ** 2 * rings
+    expected = 1 + SLOPES[:, None, None] * shot + error
     return -(count * np.log(expected) + pooled(squares / variance) / expected).sum(-1) / 2
 
 
-def slope_and_mismatch(log_weights: Array, scale: Array, gain: float | None) -> tuple[Array, Array]:
-    """Return each frame's slope and mismatch, from log-probabilities (f, slope, mismatch).
+def slope_and_errors(log_weights: Array, scale: Array, gain: float | None) -> tuple[Array, ...]:
+    """Return each frame's slope, ε and η (f, 1, 1), from log-probabilities (f, slope, error).
 
     A stated gain is kept unless the frame is clearly noisier, as an EMCCD's is.
     """
-    odds = np.exp(log_weights - log_weights.max((1, 2), keepdims=True)) * MISMATCH_PRIOR
-    odds /= odds.sum((1, 2), keepdims=True)
-    below = odds.sum(2).cumsum(1)
+    odds = np.exp(log_weights - log_weights.max((1, 2), keepdims=True)) * ERROR_ODDS
+    below = odds.sum(2).cumsum(1) / odds.sum((1, 2))[:, None]
     slope = scale * SLOPES[(below < SLOPE_QUANTILE).sum(1)]
     if gain is not None:
-        slope = np.where(scale * SLOPES[(below < 0.05).sum(1)] > gain, slope, gain)
-    mismatch = MISMATCHES[(odds.sum(1).cumsum(1) < 0.5).sum(1)]
-    return np.maximum(slope, scale * SLOPES[0])[:, None, None], mismatch[:, None, None]
+        slope = np.where(scale * SLOPES[(below < GAIN_DOUBT).sum(1)] > gain, slope, gain)
+    estimates = np.maximum(slope, scale * SLOPES[0]), *ERRORS[odds.sum(1).argmax(1)].T
+    return tuple(estimate[:, None, None] for estimate in estimates)

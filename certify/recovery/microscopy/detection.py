@@ -41,11 +41,7 @@ class PixelDesign(Design):
 
     def __init__(self, overlaps: Array, cells: Array, scales: Array) -> None:
         self.columns = GROUP * len(cells)
-        offsets = np.clip(cells[:, None] - cells + len(overlaps) // 2, 0, len(overlaps) - 1)
-        blocks = (
-            overlaps[offsets[..., 0], offsets[..., 1]] * np.outer(scales, scales)[..., None, None]
-        )
-        self._gram = blocks.swapaxes(1, 2).reshape(self.columns, -1)
+        self._overlaps, self._cells, self._scales = overlaps, cells, scales
 
     def observe(self, y: object) -> Observation:
         if not isinstance(y, Observation):
@@ -53,7 +49,22 @@ class PixelDesign(Design):
         return y
 
     def gram(self, rows: Array, columns: Array) -> Array:
-        return self._gram.take(rows, axis=0).take(columns, axis=1)
+        return self._rows(rows).take(columns, axis=1)
+
+    def correlate(self, columns: Array, coefficients: Array) -> Array:
+        return coefficients @ self._rows(columns)
+
+    def _rows(self, rows: Array) -> Array:
+        """Return these rows of the Gram matrix."""
+        cell, entry = np.divmod(rows, GROUP)
+        side = self._overlaps.shape[1]
+        u, v = (np.clip(x[cell, None] - x + side // 2, 0, side - 1) for x in self._cells.T)
+        blocks = self._overlaps.reshape(-1, GROUP).take(
+            (entry[:, None] * side + u) * side + v, axis=0
+        )
+        return (blocks * np.outer(self._scales[cell], self._scales)[..., None]).reshape(
+            len(rows), self.columns
+        )
 
 
 class Detector:
@@ -77,7 +88,7 @@ class Detector:
         # One more than a full correlation, so that the table ends in zeros on every side.
         spectra = fft.rfft2(atoms, (2 * size + 1,) * 2)
         overlaps = fft.irfft2(spectra[:, None].conj() * spectra, (2 * size + 1,) * 2)
-        self._overlaps = fft.fftshift(overlaps, (2, 3)).transpose(2, 3, 0, 1)
+        self._overlaps = fft.fftshift(overlaps, (2, 3)).transpose(0, 2, 3, 1).copy()
         self._padded = [fft.next_fast_len(n + size, real=True) for n in shape[-2:]]
         filters = np.concatenate([atoms, atoms[:1] ** 2])[:, ::-1, ::-1].astype(np.float32)
         self._filters = fft.rfft2(filters, self._padded)
@@ -86,7 +97,7 @@ class Detector:
         """Minimise ½‖w − Γz‖² + λ Σ ωᵢ‖zᵢ‖, where w is the residual over its deviation."""
         from scipy import ndimage
 
-        deviation = np.sqrt(scene.total_variance())
+        deviation = np.sqrt(scene.spot_variance())
         white = scene.misfit() / deviation
         correlations = self._correlate(white, self._filters[:GROUP])
         # An atom that is cut by the border or by bad pixels has less noise to beat.

@@ -1,4 +1,4 @@
-"""Maximum likelihood for a few emitters and a level, on many small windows at once."""
+"""Maximum likelihood for a few emitters and a plane, on many small windows at once."""
 
 from dataclasses import dataclass, fields
 
@@ -8,6 +8,8 @@ from certify.inputs import Array
 from certify.recovery.microscopy.spot import AMPLITUDE, PARAMETERS, POSITION, WIDTH, Spot
 
 MOST_STEPS = 40
+# What the smooth background has missed is a plane in each window: a level and two slopes.
+LEVELS = 3
 WIDTH_RANGE = (-0.5, 0.9)
 # Added to the unit diagonal of a scaled Hessian, so that coincident emitters do no harm.
 RIDGE = 1e-10
@@ -19,6 +21,7 @@ class Windows:
 
     Attributes:
         corners: (n, 2) the first pixel of each window.
+        bounds: (n, 2, 2) the least and the greatest position of an emitter.
         data: The counts.
         others: The light of emitters that the fit holds fixed.
         variance: The variance where there is no light.
@@ -30,6 +33,7 @@ class Windows:
     """
 
     corners: Array
+    bounds: Array
     data: Array
     others: Array
     variance: Array
@@ -53,6 +57,7 @@ class Windows:
         light, seen = np.maximum(model, 0), np.maximum(data, 0)
         # ∫ 2(data − m)/variance(m) dm from the model to the data, with a constant variance below 0.
         growth = self.slope * (seen - light) / (self.variance + self.slope * light)
+        growth = np.maximum(growth, np.nextafter(-1, 0))
         above = (self.variance + self.slope * data) * np.log1p(growth) - self.slope * (seen - light)
         below = (data - np.minimum(model, 0)) ** 2 - seen**2
         return self.weight * (2 * above / self.slope**2 + below / self.variance)
@@ -86,7 +91,7 @@ def fit(spot: Spot, windows: Windows, start: Array, tolerance: float) -> Fit:
 
     Each window takes its own steps, so its result does not depend on the others.
     """
-    emitters, level = start.copy(), np.zeros((len(start), 1))
+    emitters, level = start.copy(), np.zeros((len(start), LEVELS))
     jacobian, model, cost = _evaluate(spot, windows, emitters, level)
     damping = np.full(len(start), 1e-3)
     active, part = np.arange(len(start)), windows
@@ -99,7 +104,7 @@ def fit(spot: Spot, windows: Windows, start: Array, tolerance: float) -> Fit:
         promise = (step * gradient).sum(1)
         step *= unit
         moved, step = _moved(spot, part, emitters[active], step)
-        trial = (moved, level[active] + step[:, -1:])
+        trial = (moved, level[active] + step[:, -LEVELS:])
         trial += _evaluate(spot, part, *trial)
         gain = cost[active] - trial[-1]
         better = gain > 0
@@ -116,17 +121,18 @@ def fit(spot: Spot, windows: Windows, start: Array, tolerance: float) -> Fit:
     hessian, _, unit = _normal_equations(windows, emitters, jacobian, model)
     errors = unit * np.sqrt(np.abs(np.diagonal(np.linalg.inv(hessian), axis1=1, axis2=2)))
     worst = windows.deviance(model).max(1)
-    return Fit(emitters, errors[:, :-1].reshape(emitters.shape), cost, worst, model)
+    return Fit(emitters, errors[:, :-LEVELS].reshape(emitters.shape), cost, worst, model)
 
 
 def _evaluate(spot: Spot, windows: Windows, emitters: Array, level: Array) -> tuple[Array, ...]:
-    """Return the Jacobian (n, 4k + 1, pixel), the model and the cost."""
+    """Return the Jacobian (n, 4k + 3, pixel), the model and the cost."""
     n, k = emitters.shape[:2]
-    jacobian = np.ones((n, PARAMETERS * k + 1, windows.size**2))
+    jacobian = np.ones((n, PARAMETERS * k + LEVELS, windows.size**2))
+    jacobian[:, -2:] = np.indices((windows.size,) * 2).reshape(2, -1) - windows.size // 2
     slopes = spot.jacobians(emitters, windows.corners[:, None], windows.size)
-    jacobian[:, :-1] = slopes.reshape(n, PARAMETERS * k, windows.size**2)
-    light = emitters[:, None, :, AMPLITUDE] @ jacobian[:, AMPLITUDE:-1:PARAMETERS]
-    model = windows.others + level + light[:, 0]
+    jacobian[:, :-LEVELS] = slopes.reshape(n, PARAMETERS * k, windows.size**2)
+    light = emitters[:, None, :, AMPLITUDE] @ jacobian[:, AMPLITUDE:-LEVELS:PARAMETERS]
+    model = windows.others + (level[:, None] @ jacobian[:, -LEVELS:] + light)[:, 0]
     prior = ((emitters[..., WIDTH] - windows.width) / windows.spread) ** 2
     return jacobian, model, windows.deviance(model).sum(1) + prior.sum(1)
 
@@ -138,7 +144,7 @@ def _normal_equations(
     weighted = jacobian * windows.precision(model)[:, None]
     hessian = weighted @ jacobian.swapaxes(1, 2)
     gradient = (weighted @ (windows.data - model)[..., None])[..., 0]
-    widths = np.arange(WIDTH, gradient.shape[1], PARAMETERS)
+    widths = np.arange(WIDTH, gradient.shape[1] - LEVELS, PARAMETERS)
     hessian[:, widths, widths] += windows.spread**-2
     gradient[:, widths] -= (emitters[..., WIDTH] - windows.width) / windows.spread**2
     diagonal = np.diagonal(hessian, axis1=1, axis2=2)
@@ -149,11 +155,10 @@ def _normal_equations(
 
 def _moved(spot: Spot, windows: Windows, emitters: Array, step: Array) -> tuple[Array, Array]:
     """Take a step that keeps each emitter positive, near its window and of a likely width."""
-    change = step[:, :-1].reshape(emitters.shape)
+    change = step[:, :-LEVELS].reshape(emitters.shape)
     moved = emitters + change
     moved[..., AMPLITUDE] = np.maximum(moved[..., AMPLITUDE], emitters[..., AMPLITUDE] / 10)
     shifted = emitters[..., POSITION] + np.clip(change[..., POSITION], -spot.sigma, spot.sigma)
-    corners = windows.corners[:, None]
-    moved[..., POSITION] = np.clip(shifted, corners - 1, corners + windows.size)
+    moved[..., POSITION] = np.clip(shifted, windows.bounds[:, :1], windows.bounds[:, 1:])
     moved[..., WIDTH] = np.clip(moved[..., WIDTH], *WIDTH_RANGE)
     return moved, step

@@ -60,20 +60,22 @@ def saturated(frames: Array, height: Array, level: float | None) -> Array:
 def outliers(residual: Array, variance: Array, slope: Array, sigma: float) -> Array:
     """Return the pixels whose residual is significant, and sharper than light can be.
 
-    Any sum of spots puts at least exp(−1/2σ²) of a pixel's value in the mean of its four
-    neighbours. The test asks for clearly less, in case the PSF is narrower than stated.
+    Any sum of spots puts at least exp(−1/2σ²) of a pixel's value in the mean of its two
+    neighbours along each axis. The test asks for clearly less, in case the PSF is narrower than stated.
     """
     ratio = math.exp(-0.5 / sigma**2)
     ratio *= min(ratio, 0.6)
     frame, row, column = np.nonzero(residual**2 > OUTLIER_DEVIATIONS**2 * variance)
     at = frame, row, column
     around = np.pad(residual, [(0, 0), (1, 1), (1, 1)], "reflect")
-    steps = [(0, 1), (2, 1), (1, 0), (1, 2)]
-    mean = sum(around[frame, row + i, column + j] for i, j in steps) / len(steps)
+    down = (around[frame, row, column + 1] + around[frame, row + 2, column + 1]) / 2
+    across = (around[frame, row + 1, column] + around[frame, row + 1, column + 2]) / 2
     size, shot = np.abs(residual[at]), slope.ravel()[frame] * np.maximum(residual[at], 0)
-    doubt = np.sqrt((variance[at] + ratio * shot) / len(steps) + ratio**2 * (variance[at] + shot))
+    sharp = np.zeros(len(size), bool)
+    # One axis alone shows a bad line, but gives noise more chances.
+    for mean, count, margin in [((down + across) / 2, 4, 1), (down, 2, 1.5), (across, 2, 1.5)]:
+        doubt = np.sqrt((variance[at] + ratio * shot) / count + ratio**2 * (variance[at] + shot))
+        sharp |= ratio * size - np.sign(residual[at]) * mean > margin * NEIGHBOUR_DEVIATIONS * doubt
     found = np.zeros(residual.shape, bool)
-    found[at] = (size**2 > OUTLIER_DEVIATIONS**2 * (variance[at] + shot / 3)) & (
-        ratio * size - np.sign(residual[at]) * mean > NEIGHBOUR_DEVIATIONS * doubt
-    )
+    found[at] = sharp & (size**2 > OUTLIER_DEVIATIONS**2 * (variance[at] + shot / 3))
     return found

@@ -9,17 +9,25 @@ from certify.inputs import Array
 from certify.model import spline
 from certify.model.operator import CHUNK_ENTRIES
 from certify.recovery.microscopy import camera, pixels
-from certify.recovery.microscopy.background import Smoother, lower_envelope
+from certify.recovery.microscopy.background import Background
 from certify.recovery.microscopy.fitting import Windows
-from certify.recovery.microscopy.spot import PARAMETERS, POSITION, WIDTH, Spot
+from certify.recovery.microscopy.spot import (
+    AMPLITUDE,
+    HALO_END,
+    PARAMETERS,
+    POSITION,
+    WIDTH,
+    Spot,
+    halo,
+)
 
-# Data without noise are given this much, as a share of their range.
-LEAST_NOISE = 1e-5
 # An emitter's width may differ from its frame's by about this share, and that from the PSF's.
 WIDTH_SPREAD, FRAME_WIDTH_SPREAD = 0.1, 0.07
 LEAST_WIDTH_SPREAD = 0.02
 # Residuals pull on the background with at most this many deviations: at first, then with emitters.
 FIRST_PULL, LATER_PULL = 2.0, 5.0
+# Emitters are fitted up to this many σ outside the frame.
+OUTSIDE = 2.0
 
 
 class Scene:
@@ -30,7 +38,8 @@ class Scene:
         errors: Their standard errors.
         frame: The frame of each emitter.
         signal: The emitters' light.
-        variance: The variance of the background; `slope` and `mismatch` are as in `camera`.
+        variance: The variance of the background; `slope` is as in `camera`.
+        doubt: The variance that stands for errors in the PSF.
         width: The usual width of each frame's emitters, and `spread` how they scatter about it.
     """
 
@@ -42,36 +51,34 @@ class Scene:
         self.frame = np.zeros(0, int)
         self.signal = np.zeros(frames.shape)
         self.width, self.spread = np.zeros(len(frames)), np.full(len(frames), WIDTH_SPREAD)
-        self.mismatch = np.zeros((len(frames), 1, 1))
-        self._smooth = Smoother.of(frames.shape, spot.sigma)
+        self.doubt = np.zeros(frames.shape)
 
         step = pixels.quantum(frames)
         self.blank = pixels.blank(frames, step)
         self.data = pixels.filled(frames, self.blank)
-        span = np.ptp(self.data, axis=(1, 2), keepdims=True)
-        self._floor = np.maximum(step**2 / 12, (LEAST_NOISE * np.where(span > 0, span, 1)) ** 2)
-        self.background = self._smooth(lower_envelope(self.data, spot.sigma))
+        roughness = camera.roughness(self.data)
+        self._floor = camera.least_variance(self.data, roughness, step)
+        self.background = Background(self.data, spot.sigma)
         self.valid = ~self.blank
         # Spots leak into the roughness, so it is capped harder than residuals are.
         self.variance, rise = camera.background_variance(
-            camera.roughness(self.data), self.background, self.valid, self._floor, cap=9.0
+            roughness, self.background.level, self.valid, self._floor, cap=9.0
         )
         deviation = np.sqrt(self.variance)
-        for _ in range(3):
-            pull = np.clip(self.residual, -2 * FIRST_PULL * deviation, FIRST_PULL * deviation)
-            self.background += self._smooth(pull)
+        self.background.learn(self.data, self.variance, FIRST_PULL)
+        self.excess = camera.correlation_excess(self.residual / deviation, spot.sigma)
         self.saturated = pixels.saturated(frames, self.residual / deviation, saturation)
-        self.slope = np.full_like(span, gain or 0.0)
+        self.slope = np.full_like(step, gain or 0.0)
         self._flag_outliers()
         dark = self.valid & (self.residual < 2 * FIRST_PULL * deviation)
         odds = camera.slope_prior(self.residual, self.variance, dark, rise)[..., None]
         scale = np.sqrt(self.variance.mean((1, 2)))
-        self.slope, self.mismatch = camera.slope_and_mismatch(odds, scale, gain)
+        self.slope = camera.slope_and_errors(odds, scale, gain)[0]
 
     @property
     def residual(self) -> Array:
         """The data less the model."""
-        return self.data - self.background - self.signal
+        return self.data - self.background.level - self.signal
 
     def misfit(self) -> Array:
         """Return the residual where it counts: not at bad pixels, nor under saturated ones."""
@@ -80,8 +87,11 @@ class Scene:
 
     def total_variance(self) -> Array:
         """Return each pixel's variance, with the emitters' shot noise and the PSF's error."""
-        light = np.maximum(self.signal, 0)
-        return self.variance + light * (self.slope + self.mismatch**2 * light)
+        return self.variance + self.slope * np.maximum(self.signal, 0) + self.doubt
+
+    def spot_variance(self) -> Array:
+        """Return the variance a pixel against which a spot must show: with what pixels share."""
+        return self.total_variance() + self.background.clutter + self.excess * self.variance
 
     def replace(self, gone: Array, emitters: Array, errors: Array, frame: Array) -> None:
         """Take out the emitters marked `gone`, and append others."""
@@ -105,11 +115,17 @@ class Scene:
             self.variance.take(index),
             self.slope[frame, 0],
         )
-        light = np.maximum(signal, 0)
-        trust = 1 / (1 + (self.mismatch[frame, 0] * light) ** 2 / (variance + slope * light))
+        doubt = self.doubt.take(index) + self.background.clutter.take(index)
+        doubt += self.excess[frame, 0] * variance
+        trust = 1 / (1 + doubt / (variance + slope * np.maximum(signal, 0)))
+        outside, last = 0.5 + OUTSIDE * self.spot.sigma, np.array(self.data.shape[1:]) - 1
         return Windows(
             corners=corners,
-            data=self.data.take(index) - self.background.take(index),
+            bounds=np.stack(
+                [np.maximum(corners - 1, -outside), np.minimum(corners + size, last + outside)],
+                axis=1,
+            ),
+            data=self.data.take(index) - self.background.level.take(index),
             others=signal - own,
             variance=variance,
             weight=trust * (inside & self.valid.take(index)),
@@ -121,30 +137,32 @@ class Scene:
 
     def learn_background(self) -> None:
         """Move the smooth part of the residual into the background."""
-        total = self.total_variance()
-        bound = LATER_PULL * np.sqrt(total) + LATER_PULL * self.slope
-        self.background += self._smooth(
-            np.clip(self.misfit(), -bound, bound) * self.variance / total
-        )
+        calmed = self.misfit() * self.variance / self.total_variance()
+        pull = LATER_PULL * (1 + self.slope / np.sqrt(self.variance))
+        self.background.learn(self.background.level + calmed, self.variance, pull)
 
     def learn_noise(self) -> None:
         """Estimate the noise and the bad pixels afresh from the residual."""
         residual, total = self.residual, self.total_variance()
-        dark = self.valid / (1 + self.signal**2 / self.variance) ** 2
-        squares = residual**2 / (1 - self._smooth.share)
+        glare = self._glare()
+        strongest = (self.signal + camera.ERRORS[-1, 1] * glare) ** 2 / self.variance
+        dark = self.valid / (1 + strongest) ** 2
+        squares = residual**2 / (1 - self.background.share)
         self.variance, rise = camera.background_variance(
-            squares, self.background, dark, self._floor
+            squares, self.background.level, dark, self._floor
         )
 
         scale = np.sqrt(self.variance.mean((1, 2)))
-        lit = np.nonzero((self.signal**2 > self.variance) & self.valid & ~self.saturated)
+        lit = np.nonzero((strongest > 1) & self.valid & ~self.saturated)
         freedom = np.maximum(1 - self._leverage(total)[lit], 0.05)
+        light = np.stack([np.maximum(self.signal[lit], 0), glare[lit]])
         capped = np.minimum(residual[lit] ** 2, camera.CAP * total[lit])
-        odds = camera.signal_likelihood(
-            lit[0], self.signal[lit], capped, freedom, self.variance[lit], scale
-        )
+        odds = camera.signal_likelihood(lit[0], light, capped, freedom, self.variance[lit], scale)
         odds = odds + camera.slope_prior(residual, self.variance, dark, rise)[..., None]
-        self.slope, self.mismatch = camera.slope_and_mismatch(odds, scale, self.gain)
+        self.slope, core, rings = camera.slope_and_errors(odds, scale, self.gain)
+        self.doubt = (core * self.signal) ** 2 + (rings * glare) ** 2
+        white = self.misfit() / np.sqrt(self.total_variance())
+        self.excess = camera.correlation_excess(white, self.spot.sigma)
         self._flag_outliers()
 
     def learn_widths(self, *, final: bool) -> None:
@@ -184,6 +202,19 @@ class Scene:
             basis = np.linalg.qr(jacobian.reshape(len(index), PARAMETERS, -1).swapaxes(1, 2))[0]
             np.add.at(leverage, index.ravel(), (basis**2).sum(2).ravel() * inside.ravel())
         return leverage.reshape(self.data.shape)
+
+    def _glare(self) -> Array:
+        """Return the sum of the emitters' peaks, each faded as its diffraction rings would be."""
+        glare, sigma = np.zeros(self.data.size), self.spot.sigma
+        peaks = self.emitters[:, AMPLITUDE] / (2 * math.pi * sigma**2)
+        bright = (camera.ERRORS[-1, 1] * peaks) ** 2 > self.variance.mean((1, 2))[self.frame] / 4
+        offsets = np.arange(-math.ceil(HALO_END * sigma), math.ceil(HALO_END * sigma) + 1)
+        pattern = halo(np.hypot(offsets[:, None], offsets) / sigma) / (2 * math.pi * sigma**2)
+        for part, _, index, inside in self._stamps(
+            self.emitters[bright], self.frame[bright], len(offsets)
+        ):
+            np.add.at(glare, index[inside], (part[:, AMPLITUDE, None, None] * pattern)[inside])
+        return glare.reshape(self.data.shape)
 
     def _paint(self, emitters: Array, frame: Array, sign: int) -> None:
         size = 2 * math.ceil(max(self.spot.reach, 8 * self.spot.sigma)) + 1

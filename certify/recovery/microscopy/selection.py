@@ -10,7 +10,15 @@ from certify.inputs import Array
 from certify.model.operator import CHUNK_ENTRIES
 from certify.recovery.microscopy.fitting import Fit, Windows, fit
 from certify.recovery.microscopy.scene import Scene
-from certify.recovery.microscopy.spot import AMPLITUDE, PARAMETERS, POSITION, WIDTH, Spot
+from certify.recovery.microscopy.spot import (
+    AMPLITUDE,
+    HALO_END,
+    PARAMETERS,
+    POSITION,
+    WIDTH,
+    Spot,
+    halo,
+)
 
 # The deviance that an emitter must remove. By Rice's formula, noise pays the first price once in
 # 300,000 σ² of frame. Beside a brighter emitter there is less room for chance, and it pays the
@@ -21,8 +29,9 @@ BESIDE, TOGETHER = 3.0, 4.5
 MOST_TOGETHER = 4
 # Half the side of a window, for one emitter and for more.
 LONE_WINDOW, GROUP_WINDOW = 4.5, 6.5
-# Diffraction rings stay below a share of the peak out to this distance, and then fall as 1/r³.
-HALO, HALO_END = 4.0, 12.0
+# A companion with less than this share of the light, times closest², may be a diffraction ring.
+RING_SHARE = 0.05
+MOST_RIVALS = 24
 # Gains in deviance below these do not change a decision, or a reported digit.
 ROUGH, FINE = 0.05, 1e-4
 MOST_ROUNDS = 8
@@ -36,6 +45,17 @@ class Move:
     emitters: Array
     errors: Array
     gain: float
+
+
+def propose(scene: Scene, emitters: Array, frame: Array, closest: float) -> None:
+    """Add these emitters to the scene, but for those that a brighter one could account for."""
+    known = len(scene.emitters)
+    emitters[:, WIDTH] = scene.width[frame]
+    scene.replace(np.zeros(known, bool), emitters, np.full(emitters.shape, np.inf), frame)
+    new = np.arange(known, len(scene.emitters))[:, None]
+    rivals = _rivals(scene, new, emitters[:, None])
+    ghosts = _ghosts(scene.spot, emitters[:, None], rivals, closest)[:, 0]
+    scene.replace(np.r_[np.zeros(known, bool), ghosts], emitters[:0], emitters[:0], frame[:0])
 
 
 def settle(scene: Scene, closest: float, *, split: bool = True, final: bool = False) -> None:
@@ -101,14 +121,16 @@ def _best_moves(
     if not final:
         cost = _priced(spot, kept)
         fewer = fit(spot, windows, _without_first(spot, kept.emitters), ROUGH)
-        ghost = _ghosts(spot, kept.emitters[:, :1], _rivals(scene, groups, kept), closest)[:, 0]
+        ghost = _ghosts(spot, kept.emitters[:, :1], _rivals(scene, groups, kept.emitters), closest)[
+            :, 0
+        ]
         gain = cost - _priced(spot, fewer)
         options.append((options[0][0], fewer, np.where(ghost, np.maximum(gain, ROUGH), gain)))
     if split:
         rows, halves = _split_first(spot, windows, kept)
         if len(rows):
             more = fit(spot, windows[rows], halves, ROUGH)
-            rivals = _rivals(scene, groups[rows], more)
+            rivals = _rivals(scene, groups[rows], more.emitters)
             ghost = _ghosts(spot, more.emitters, rivals, closest).any(1)
             options.append((rows, more, np.where(ghost, -1, cost[rows] - _priced(spot, more))))
     best = {}
@@ -140,14 +162,14 @@ def _distances(spot: Spot, emitters: Array, others: Array) -> Array:
     return np.linalg.norm(offsets, axis=-1) / spot.sigma
 
 
-def _rivals(scene: Scene, groups: Array, result: Fit) -> Array:
+def _rivals(scene: Scene, groups: Array, fitted: Array) -> Array:
     """Return each group as fitted, with the emitters around it; padded with dark ones."""
     first = groups[:, 0]
     places = _places(scene, scene.emitters[first, POSITION], scene.frame[first])
-    near = _nearest(scene, places, 24, HALO_END)
+    near = _nearest(scene, places, MOST_RIVALS, HALO_END)
     near[(near[..., None] == groups[:, None]).any(2)] = len(scene.emitters)
     around = np.concatenate([scene.emitters, np.zeros((1, PARAMETERS))])[near]
-    return np.concatenate([result.emitters, around], axis=1)
+    return np.concatenate([fitted, around], axis=1)
 
 
 def _ghosts(spot: Spot, emitters: Array, rivals: Array, closest: float) -> Array:
@@ -160,8 +182,8 @@ def _ghosts(spot: Spot, emitters: Array, rivals: Array, closest: float) -> Array
     distances = _distances(spot, emitters, rivals)
     share = own / (own + theirs)
     elongation = 4 * share * (1 - share) * distances**2
-    halo = 0.05 * closest**2 * (HALO / np.maximum(distances, HALO)) ** 3
-    return ((own < theirs) & ((elongation < closest**2) | (share < halo))).any(2)
+    ring = RING_SHARE * closest**2 * halo(distances)
+    return ((own < theirs) & ((elongation < closest**2) | (share < ring))).any(2)
 
 
 def _without_first(spot: Spot, emitters: Array) -> Array:

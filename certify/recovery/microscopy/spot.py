@@ -23,6 +23,8 @@ STEPS_PER_SIGMA = 400
 # Separable terms below this share of the first are dropped.
 LEAST_TERM, MOST_TERMS = 1e-3, 12
 GAUSSIAN_REACH = 6.0
+# In σ: diffraction rings stay level out to the first distance, and are ignored past the second.
+HALO, HALO_END = 4.0, 20.0
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,11 @@ class Spot:
             value, slope = both[..., 0, :], both[..., 1, :]
             profiles.append((value, -slope * shrink[..., None], -value - u[..., None] * slope))
         return profiles
+
+
+def halo(distances: Array) -> Array:
+    """Return how diffraction rings fade, from 1, at these distances in σ."""
+    return (HALO / np.maximum(distances, HALO)) ** 3
 
 
 def spot_of(psf: object) -> Spot:
