@@ -2,6 +2,7 @@
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.linalg import get_lapack_funcs
 
 from certify import inputs
 from certify.designs.base import Design, Observation
@@ -27,9 +28,11 @@ class Gram(Design):
         bound = np.outer(self._norms, self._norms)
         if (np.abs(gram - gram.conj().T) > INNER_PRODUCT_SLACK * bound).any():
             raise InputError("the Gram matrix must be symmetric (Hermitian, if complex)")
-        if gram.diagonal().real.min() < 0 or (abs(gram) > (1 + INNER_PRODUCT_SLACK) * bound).any():
-            raise InputError("the Gram matrix must be positive semidefinite")
         self.matrix = (gram + gram.conj().T) / 2
+        cosines = self.matrix / np.where(bound > 0, bound, 1.0)
+        cosines.flat[:: len(gram) + 1] += INNER_PRODUCT_SLACK * len(gram) ** 0.5
+        if get_lapack_funcs("potrf", (cosines,))(cosines.T)[1] or gram[bound == 0].any():
+            raise InputError("the Gram matrix must be positive semidefinite")
         self.columns = len(gram)
 
     def observe(self, y: object) -> Observation:

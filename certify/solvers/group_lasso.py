@@ -18,8 +18,10 @@ from certify.solvers.grouped.path import follow
 from certify.solvers.grouped.problem import Point, Problem
 
 MAX_PATH_POINTS = 100_000
+# Values of λ times rows and columns. A path keeps about four numbers for each.
+MAX_PATH_ENTRIES = 50_000_000
 # Newton's method forms products of the order of ‖y‖²‖Γ‖⁴, which must not overflow or underflow.
-MAX_SCALE = 1e45
+SCALES = (1e-45, 1e45)
 SHOWN_GROUPS = 20
 
 
@@ -128,6 +130,8 @@ def group_lasso_path(
     values = np.atleast_1d(inputs.reals(lams, "lams"))
     if values.ndim > 1 or not 1 <= len(values) <= MAX_PATH_POINTS or values.min() <= 0:
         raise InputError(f"lams must be a vector of 1 to {MAX_PATH_POINTS:,} positive numbers")
+    if len(values) * (design.columns + (design.rows or 0)) > MAX_PATH_ENTRIES:
+        raise InputError(f"the path would hold over {MAX_PATH_ENTRIES:,} numbers: use fewer λ")
     falling = np.unique(values)[::-1].tolist()
     points = follow(Descent(problem, _start(start, problem)), falling, tol)
     solved = {
@@ -165,14 +169,10 @@ def _problem(
     if nonnegative and partition.count != design.columns:
         raise InputError("a non-negative problem needs one column a group")
     checked = None if weights is None else partition.weights(weights)
-    largest = float(np.abs(observation.correlations).max())
-    norm = observation.energy**0.5
-    if largest and not (
-        1 / MAX_SCALE < norm < MAX_SCALE and 1 / MAX_SCALE < largest / norm < MAX_SCALE
-    ):
-        raise InputError(
-            f"y and the matrix must have norms from {1 / MAX_SCALE:g} to {MAX_SCALE:g}: rescale them"
-        )
+    largest, norm = float(np.abs(observation.correlations).max()), observation.energy**0.5
+    low, high = SCALES
+    if largest and not (low < norm < high and low < largest / norm < high):
+        raise InputError(f"y and Γ's columns need norms from {low:g} to {high:g}: rescale them")
     return Problem(design, observation, partition, checked, nonnegative)
 
 
@@ -190,7 +190,7 @@ def _start(start: ArrayLike | GroupLassoSolution | None, problem: Problem) -> Ar
 
 def _lam_max(problem: Problem) -> float:
     """Return the least λ at which every penalised group is 0; or 1, if that is so at every λ."""
-    return Descent(problem).point.top or 1.0
+    return Descent(problem).origin.top or 1.0
 
 
 def _solution(problem: Problem, point: Point, lam: float, tol: float) -> GroupLassoSolution:

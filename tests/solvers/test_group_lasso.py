@@ -330,11 +330,9 @@ def test_birthwt_matches_grpreg(public_data):
     gram = (matrix.T @ matrix / n) * (groups[:, None] == groups)
     whitening = np.linalg.inv(np.linalg.cholesky(gram)).T
     solution = ct.group_lasso(matrix @ whitening, y, 0.05 * n, groups, weights=np.sqrt(sizes))
-    published = np.array(
-        "0.14045229 0.62608119 0.37683684 0.74715315 -0.15825582 0.58290856 0.18344777 -0.06107624 "
-        "-0.18778377 -0.17422515 0.05710668 -0.29776948 -0.38050822 0 0 0".split(),
-        float,
-    )
+    published = [0.14045229, 0.62608119, 0.37683684, 0.74715315, -0.15825582, 0.58290856]
+    published += [0.18344777, -0.06107624, -0.18778377, -0.17422515, 0.05710668, -0.29776948]
+    published += [-0.38050822, 0, 0, 0]
     np.testing.assert_allclose(whitening @ solution.coef, published, atol=1e-3)
     assert solution.support.tolist() == list(range(7))
 

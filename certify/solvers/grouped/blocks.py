@@ -10,33 +10,59 @@ from scipy.spatial import KDTree
 
 from certify.designs.matrix import SparseDesign
 from certify.inputs import Array
-from certify.solvers.grouped.problem import Point, Problem, Selection
-from certify.solvers.grouped.restricted import WorkingSet
+from certify.model.grid import Grid
+from certify.solvers.grouped.problem import OBJECTIVE_NOISE, Point, Problem, Selection
+from certify.solvers.grouped.restricted import MAX_ENTRIES, WorkingSet
 
 # Groups whose cosine is below this are left to the outer passes, which gain as much each time.
 WEAK_COSINE = 1e-3
 NEIGHBOURS = 12
-# Columns in a cluster of linked groups: at first, and after every doubling.
-FIRST_LIMIT, MAX_LIMIT = 250, 2000
+# Columns in a cluster of linked groups: at first, and at most, as a share of what can be factored.
+FIRST_LIMIT, MAX_LIMIT_SHARE = 250, 0.6
 # Small clusters are solved together, up to this share of the limit, to save calls.
 BUNDLE_SHARE = 0.4
+# Clusters below this share of the limit join even a full one: a cut beside them would be strong.
+STRAY_SHARE = 0.125
+# A cluster is left alone while its violation is below this share of the worst.
+SETTLED = 1e-3
+# A step that leaves this share of the gap is slow.
+SLOW = 0.2
+MAX_HALVINGS = 8
 
 
 class Blocks:
     """Solves all blocks from the same point, as in Jacobi's method.
 
-    The caller measures the true objective, so a link that was wrongly cut costs passes and never
-    accuracy. It calls `coarsen` when the passes gain too little.
+    Every step is measured on the true objective, so a link that was wrongly cut costs passes and
+    never accuracy. Blocks double in size whenever a step gains too little.
     """
 
-    def __init__(self, problem: Problem) -> None:
-        self.problem, self.limit = problem, FIRST_LIMIT
+    def __init__(self, problem: Problem, grid: Grid | None) -> None:
+        self.problem, self.grid, self.limit = problem, grid, FIRST_LIMIT
+        self._max_limit = int(MAX_LIMIT_SHARE * MAX_ENTRIES**0.5 / (1 + problem.is_complex))
 
-    def coarsen(self) -> None:
-        """Double the size of the blocks, as far as they can be factored quickly."""
-        self.limit = min(2 * self.limit, MAX_LIMIT)
+    def step(
+        self, point: Point, selection: Selection, z: Array, lam: float, tol: float, final: bool
+    ) -> Point:
+        """Return a better point than this one, whose coefficients on the selection are z.
 
-    def solve(self, selection: Selection, z: Array, point: Point, lam: float, tol: float) -> Array:
+        `final` says that the selection lacks no group, so that only the cut links remain.
+        """
+        problem = self.problem
+        solved = self._solve(
+            point, selection, z, lam, max(SETTLED * min(point.top / lam - 1, 1), tol)
+        )
+        overshot = False
+        for _ in range(MAX_HALVINGS):
+            trial = problem.evaluate(selection, solved)
+            if trial.objective(lam) <= point.objective(lam) * (1 + OBJECTIVE_NOISE):
+                break
+            solved, overshot = (solved + z) / 2, True
+        if overshot or (final and problem.gap(trial, lam) > SLOW * problem.gap(point, lam)):
+            self.limit = min(2 * self.limit, self._max_limit)
+        return trial
+
+    def _solve(self, point: Point, selection: Selection, z: Array, lam: float, tol: float) -> Array:
         """Return z with each block solved, unless it is within `tol` of optimal already."""
         problem = self.problem
         due = problem.violations(selection, z, point.c, lam) > tol * selection.weights
@@ -60,15 +86,14 @@ class Blocks:
 
     def _clusters(self, selection: Selection) -> Array:
         """Join groups along the shortest links first, up to the limit. Return one label a group."""
-        sparse = isinstance(self.problem.design, SparseDesign)
-        links = self._gram_links(selection) if sparse else self._grid_links(selection)
+        links = self._gram_links(selection) if self.grid is None else self._grid_links(selection)
         tree = minimum_spanning_tree(links.tocsr()).tocoo()
         order = np.argsort(tree.data)
         labels, sizes = list(range(len(selection.members))), selection.groups.sizes.tolist()
         clusters = [[place] for place in labels]
         for i, j in zip(tree.row[order].tolist(), tree.col[order].tolist(), strict=True):
             small, large = sorted((labels[i], labels[j]), key=sizes.__getitem__)
-            if sizes[small] + sizes[large] <= self.limit or sizes[small] < self.limit / 8:
+            if sizes[small] + sizes[large] <= self.limit or sizes[small] < STRAY_SHARE * self.limit:
                 sizes[large] += sizes[small]
                 clusters[large] += clusters[small]
                 for place in clusters[small]:
@@ -90,7 +115,8 @@ class Blocks:
 
     def _grid_links(self, selection: Selection) -> coo_array:
         """Return links to each group's nearest neighbours, in units of the atoms' reach."""
-        grid, count = self.problem.design.grid, len(selection.members)  # type: ignore[attr-defined]
+        grid, count = self.grid, len(selection.members)
+        assert grid is not None
         cells = selection.members // (self.problem.groups.count // grid.size)
         reach = self._reach * (self.limit / FIRST_LIMIT) ** 0.5
         points = np.stack(np.unravel_index(cells, grid.count), axis=-1) / reach
@@ -104,8 +130,8 @@ class Blocks:
     @cached_property
     def _reach(self) -> Array:
         """The number of cells, along each axis, beyond which the middle atom's links are weak."""
-        design = self.problem.design
-        grid = design.grid  # type: ignore[attr-defined]
+        design, grid = self.problem.design, self.grid
+        assert grid is not None
         width, middle, reach = design.columns // grid.size, np.array(grid.count) // 2, []
         for axis, half in enumerate(middle):
             steps = np.unique(np.geomspace(1, half + 1, 60).round().astype(int)) - 1

@@ -9,83 +9,68 @@ import numpy as np
 from certify.designs.matrix import SparseDesign
 from certify.inputs import Array
 from certify.solvers.grouped.entrants import Entrants
-from certify.solvers.grouped.problem import Point, Problem
+from certify.solvers.grouped.problem import OBJECTIVE_NOISE, Point, Problem, Selection
 from certify.solvers.grouped.restricted import WorkingSet
 
 if TYPE_CHECKING:
     from certify.solvers.grouped.blocks import Blocks
 
 MAX_PASSES = 1000
-# After this many passes that lower neither the objective nor the gap, rounding has won.
+# After this many passes in a row that lower neither the objective nor the gap, rounding has won.
 PATIENCE = 6
-# A relative change of the objective below this may be rounding error.
-OBJECTIVE_NOISE = 1e-13
-# Each pass aims at no less than this share of the highest score. A small λ on a poor working set
-# would fit the data with large coefficients of opposite signs, which later passes must undo.
-CONTINUATION = 0.1
-ROUGH_CONTINUATION = 0.01
+# Where the residual makes up the objective, a small gap still allows a missing group. So no score
+# may exceed λ by more than this many tolerances either.
+MAX_EXCESS = 10
+# A pass aims at no less than this share of the highest score: a small λ on a poor working set fits
+# the data with large opposite coefficients, which later passes must undo. Keyed by coherence.
+CONTINUATION = {True: 0.1, False: 0.01}
 # While groups still enter, a working set is solved to this share of their violation.
-INNER_SHARE = 0.1
-ROUGH_INNER = 0.5
-# In the end a working set is solved to this share of the tolerance, which leaves the gap room.
+ROUGH_TOL = {True: 0.1, False: 0.5}
+# In the end it is solved to this share of the tolerance, which leaves the gap some room.
 INNER_TOL = 0.3
 # Working sets with more columns are split, where the design says which groups are near.
 SPLIT_COLUMNS = 300
-MAX_HALVINGS = 8
 
 
 class Descent:
-    """A solver that keeps its point and working set from one λ to the next."""
+    """A solver that keeps its point and working set from one λ to the next.
+
+    Attributes:
+        origin: The minimiser for every λ from `origin.top` upwards.
+    """
 
     def __init__(self, problem: Problem, start: Array | None = None) -> None:
-        self.problem, self.point = problem, problem.origin()
-        self.working = WorkingSet(problem, self.point.selection)
-        self.entrants = Entrants(problem, self.point.scores)
-        local = self.entrants.on_grid or isinstance(problem.design, SparseDesign)
+        self.problem, self.origin = problem, problem.origin()
+        self.working = WorkingSet(problem, self.origin.selection)
+        self.entrants = Entrants(problem, self.origin.scores)
+        local = self.entrants.grid is not None or isinstance(problem.design, SparseDesign)
         self._may_split = local and not len(problem.unpenalised)
         if len(problem.unpenalised):
-            self.working.move(problem.unpenalised[:0], problem.select(problem.unpenalised))
-            z = np.zeros(len(self.working.selection.columns), problem.dtype)
-            for _ in range(2):  # once more, to refine what the normal equations lost
-                z = self.working.solve(
-                    self.working.form(z, self.point.c, self.point.residual), z, 1.0, 0.0
-                )
-                self.point = problem.evaluate(self.working.selection, z)
-        self._origin = self.point
+            self._fit_unpenalised()
+        self.point = self.origin
         if start is not None:
             members = np.union1d(problem.unpenalised, problem.groups.norms(start).nonzero()[0])
             selection = problem.select(members)
             self.point = problem.evaluate(selection, start[selection.columns].astype(problem.dtype))
 
-    @cached_property
-    def _blocks(self) -> "Blocks":
-        from certify.solvers.grouped.blocks import Blocks
-
-        return Blocks(self.problem)
-
     def distance(self, point: Point, lam: float, tol: float) -> float:
-        """Return how many times its tolerance the point is from the minimum.
-
-        Where the residual makes up the objective, a small gap still allows a missing group. So
-        no score may exceed λ by much more than `tol` either.
-        """
-        return max(self.problem.gap(point, lam), (point.top / lam - 1) / 10) / tol
+        """Return how many times its tolerance the point is from the minimum."""
+        return max(self.problem.gap(point, lam), (point.top / lam - 1) / MAX_EXCESS) / tol
 
     def run(self, lam: float, tol: float, optimality: float | None = None) -> Point:
         """Descend until the gap, and the optimality residual if given, are met or cannot be."""
         problem, point = self.problem, self.point
-        if lam >= self._origin.top or self._origin.objective(lam) < point.objective(lam):
-            point = self._origin
-        elif point is not self._origin and len(problem.unpenalised):
+        if lam >= self.origin.top or self.origin.objective(lam) < point.objective(lam):
+            point = self.origin
+        elif point is not self.origin and len(problem.unpenalised):
             point = self._step(point, lam, tol)  # the gap assumes that they are fitted
         best, least, lowest, idle = point, math.inf, math.inf, 0
         for _ in range(MAX_PASSES):
             distance, objective = self.distance(point, lam, tol), point.objective(lam)
             if optimality is not None:
                 distance = max(distance, problem.optimality(point, lam) / optimality)
-            lower = objective < lowest * (1 - OBJECTIVE_NOISE)
-            idle = 0 if objective < lowest or distance < 0.9 * least else idle + 1
-            if lower or distance < least or distance <= 1:
+            idle = 0 if objective < lowest or distance < least else idle + 1
+            if objective < lowest * (1 - OBJECTIVE_NOISE) or distance < least:
                 best, least = point, distance
             lowest = min(lowest, objective)
             if distance <= 1 or idle == PATIENCE:
@@ -94,48 +79,53 @@ class Descent:
         self.point = best
         return best
 
-    def splits(self, columns: int) -> bool:
-        """Return whether a working set with this many columns is solved in blocks."""
-        return self._may_split and columns > SPLIT_COLUMNS and columns > self._blocks.limit
+    def enlarge(self, point: Point, lam: float) -> tuple[Selection, Array, bool]:
+        """Return the next groups to solve for, their z, and whether they are likely to be all.
 
-    def enlarge(self, point: Point, lam: float) -> tuple[Array, Array, Array]:
-        """Return the places of the point's groups that stay, the entrants, and z for both."""
+        The working set moves to them, unless they are to be solved in blocks.
+        """
         members, _, groups, weights = point.selection
         keep = ((point.sizes > 0) | (point.scores[members] > lam) | (weights == 0)).nonzero()[0]
-        new = self.entrants.choose(point, lam, members[keep])
-        selection = self.problem.select(np.concatenate([members[keep], new]))
-        z, kept = np.zeros(len(selection.columns), self.problem.dtype), groups.columns(keep)
-        z[: len(kept)] = point.z[kept]
-        if not self.splits(len(z)):
-            self.working.move(
-                keep if self.working.selection is point.selection else keep[:0], selection
+        members = members[keep]
+        new, final = self.entrants.choose(point, lam, members)
+        if not len(new) and len(keep) == groups.count:
+            selection, z = point.selection, point.z
+        else:
+            selection, kept = (
+                self.problem.select(np.concatenate([members, new])),
+                groups.columns(keep),
             )
-        return selection, len(new), z
+            z = np.zeros(len(selection.columns), self.problem.dtype)
+            z[: len(kept)] = point.z[kept]
+        split = self._may_split and len(z) > SPLIT_COLUMNS and len(z) > self._blocks.limit
+        if not split and selection is not self.working.selection:
+            reusable = self.working.selection is point.selection
+            self.working.move(keep if reusable else keep[:0], selection)
+        return selection, z, final
 
     def _step(self, point: Point, lam: float, tol: float) -> Point:
-        problem, working = self.problem, self.working
-        smooth = self.entrants.smooth
-        stage = max(lam, (CONTINUATION if smooth else ROUGH_CONTINUATION) * point.top)
-        selection, entered, z = self.enlarge(point, stage)
-        excess = min(point.top / lam - 1, 1)
+        working, coherent = self.working, self.entrants.coherent
+        stage = max(lam, CONTINUATION[coherent] * point.top)
+        selection, z, final = self.enlarge(point, stage)
         if not len(z):
-            return self._origin
-        if working.selection is selection:
-            inner = max(
-                (INNER_SHARE if smooth else ROUGH_INNER) * excess
-                if entered and not (self.entrants.complete and stage == lam)
-                else 0,
-                INNER_TOL * tol,
-            )
-            z = working.solve(working.form(z, point.c, point.residual), z, stage, inner)
-            return problem.evaluate(selection, z, working.atoms)
-        solved = self._blocks.solve(selection, z, point, stage, max(1e-3 * excess, INNER_TOL * tol))
-        for halvings in range(MAX_HALVINGS):
-            trial = problem.evaluate(selection, solved)
-            if trial.objective(stage) <= point.objective(stage) * (1 + OBJECTIVE_NOISE):
-                break
-            solved = (solved + z) / 2
-        slow = not entered and problem.gap(trial, lam) > 0.2 * problem.gap(point, lam)
-        if halvings or slow:
-            self._blocks.coarsen()
-        return trial
+            return self.origin
+        final, excess = final and stage == lam, min(point.top / lam - 1, 1)
+        if working.selection is not selection:
+            return self._blocks.step(point, selection, z, stage, INNER_TOL * tol, final)
+        inner = max(0 if final else ROUGH_TOL[coherent] * excess, INNER_TOL * tol)
+        z = working.solve(working.form(z, point.c, point.residual), z, stage, inner)
+        return self.problem.evaluate(selection, z, working.atoms)
+
+    def _fit_unpenalised(self) -> None:
+        problem, working = self.problem, self.working
+        working.move(problem.unpenalised[:0], problem.select(problem.unpenalised))
+        z = np.zeros(len(working.selection.columns), problem.dtype)
+        for _ in range(3):  # the repeats refine what the normal equations lose
+            z = working.solve(working.form(z, self.origin.c, self.origin.residual), z, 1.0, 0.0)
+            self.origin = problem.evaluate(working.selection, z, working.atoms)
+
+    @cached_property
+    def _blocks(self) -> "Blocks":
+        from certify.solvers.grouped.blocks import Blocks  # it loads SciPy's graphs and trees
+
+        return Blocks(self.problem, self.entrants.grid)

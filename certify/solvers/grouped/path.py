@@ -50,7 +50,7 @@ def _attempt(
     problem, working, point = descent.problem, descent.working, points[-1]
     c = _extrapolate(known[-2:], [earlier.c for earlier in points[-2:]], lams[-1])
     forecast = point._replace(c=c, scores=problem.scores(c))
-    selection, _, z = descent.enlarge(forecast, lams[-1])
+    selection, z, _ = descent.enlarge(forecast, lams[-1])
     if working.selection is not selection or working.atoms is None or not len(z):
         return
     form = working.form(z, point.c, point.residual)

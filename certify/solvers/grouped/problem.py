@@ -9,6 +9,9 @@ from certify.designs.base import Design, Observation
 from certify.designs.groups import Groups
 from certify.inputs import Array
 
+# A relative change of the objective below this may be rounding error.
+OBJECTIVE_NOISE = 1e-13
+
 
 class Selection(NamedTuple):
     """Some groups: their numbers, their columns in turn, the partition of those, their weights."""

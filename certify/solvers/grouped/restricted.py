@@ -43,9 +43,7 @@ class WorkingSet:
         self.singles = size == len(selection.members) and not problem.is_complex
         wide = samples is not None and not self.singles and size > WIDE * len(samples)
         entries = size * ((design.rows or 0) if wide else size) * (1 + problem.is_complex) ** 2
-        if entries > MAX_ENTRIES and not (
-            dense and size <= WIDE * (design.rows or 0) or dense and wide
-        ):
+        if entries > MAX_ENTRIES + (2 * design.columns * (design.rows or 0) if dense else 0):
             raise InputError(
                 f"{size:,} coupled columns are in play at once, too many to factor: raise λ"
             )
@@ -55,9 +53,11 @@ class WorkingSet:
         elif self.atoms is None or not old:
             self.atoms = design.atoms(columns)
         else:
-            self.atoms = _keep_rows(
-                self.atoms, kept, design.atoms(columns[old:]) if size > old else None
-            )
+            atoms = np.empty((size, self.atoms.shape[1]), self.atoms.dtype)
+            self.atoms.take(kept, axis=0, out=atoms[:old], mode="clip")  # "raise" copies twice
+            if size > old:
+                atoms[old:] = design.atoms(columns[old:])
+            self.atoms = atoms
         if wide:
             self.gram = None
         elif self.gram is None or not old:
@@ -100,24 +100,12 @@ class WorkingSet:
         return solve(form, start, groups, lam * weights, tol).view(problem.dtype)
 
 
-def _keep_rows(rows: Array, kept: Array, added: Array | None) -> Array:
-    """Return `rows[kept]` followed by `added`, with one copy of each."""
-    result = np.empty((len(kept) + (0 if added is None else len(added)), rows.shape[1]), rows.dtype)
-    rows.take(kept, 0, result[: len(kept)], "clip")
-    if added is not None:
-        result[len(kept) :] = added
-    return result
-
-
 def _solve_with_unpenalised(
     form: GramForm | SampleForm, start: Array, groups: Groups, bounds: Array, tol: float
 ) -> Array:
     """Project the unpenalised columns out, solve for the others, and fit them to what is left."""
     free = groups.spread(bounds == 0)
-    if isinstance(form, GramForm):
-        cross = form.gram[free]
-    else:
-        cross = form.atoms[free] @ form.atoms.T
+    cross = form.gram[free] if isinstance(form, GramForm) else form.atoms[free] @ form.atoms.T
     norms = np.sqrt(cross[:, free].diagonal())
     norms = np.where(norms > 0, norms, 1.0)
     values, vectors = np.linalg.eigh(cross[:, free] / norms / norms[:, None])

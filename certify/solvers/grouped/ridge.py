@@ -126,7 +126,7 @@ class SampleForm:
         active = variances.nonzero()[0]
         scaled = self.atoms.take(active, 0)
         scaled *= np.sqrt(variances[active])[:, None]
-        system = np.eye(len(self.residual), dtype=self.precision, order="F")
+        system: Array = np.eye(len(self.residual), dtype=self.precision, order="F")
         if len(active):
             update = get_blas_funcs("syrk", (system,))
             system = update(1.0, scaled.T, 1.0, system, lower=1, overwrite_c=1)

@@ -1,0 +1,90 @@
+"""The paths that only large problems take: blocks, single precision and limits."""
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+import certify as ct
+from certify.solvers.grouped import restricted
+
+
+def true_gap(matrix, y, lam, size, z, nonnegative=False):
+    def norms(values):
+        return np.linalg.norm(values.reshape(-1, size), axis=1)
+
+    residual = y - matrix @ z
+    c = matrix.conj().T @ residual
+    theta = residual / max(1, norms(np.maximum(c.real, 0) if nonnegative else c).max() / lam)
+    primal = np.vdot(residual, residual).real / 2 + lam * norms(z).sum()
+    return 1 - (np.vdot(theta, y).real - np.vdot(theta, theta).real / 2) / primal
+
+
+def record_blocks(monkeypatch, design):
+    """Return a list that gathers the width of every Gram block asked of the design."""
+    widths, gram = [], design.gram
+    monkeypatch.setattr(design, "gram", lambda a, b: widths.append(len(b)) or gram(a, b))
+    return widths
+
+
+def test_an_image_of_many_spots_is_solved_in_small_blocks(monkeypatch):
+    rng, blur = np.random.default_rng(0), ct.GaussianBlur(np.arange(200), 1.2)
+    operator = ct.Product(blur, blur)
+    y = operator.measure(ct.Spikes(rng.uniform(0, 199, (150, 2)), rng.uniform(1, 2, 150)))
+    design = ct.design(operator, ct.Grid((0, 0), (199, 199), 200))
+    widths = record_blocks(monkeypatch, design)
+    solution = ct.group_lasso(design, y, 0.1)
+    active = np.flatnonzero(solution.coef)
+    c = design.adjoint(y.ravel() - design.apply(active, solution.coef[active])).reshape(-1, 3)
+    z = solution.coef.reshape(-1, 3)[solution.support]
+    assert np.linalg.norm(c, axis=1).max() <= 0.1 * (1 + 1e-7)
+    directions = z / np.linalg.norm(z, axis=1)[:, None]
+    np.testing.assert_allclose(c[solution.support], 0.1 * directions, atol=1e-7)
+    assert len(active) > 900
+    assert max(widths) < 450
+
+
+@pytest.mark.parametrize("method", ["sr-lasso", "cbp"])
+def test_blocks_survive_a_kernel_of_long_range(method):
+    rng, operator = np.random.default_rng(1), ct.Fourier(300)
+    y = operator.measure(ct.Spikes(rng.random(170), rng.uniform(1, 2, 170)))
+    design = ct.design(operator, ct.Grid(0, 1, 900, periodic=True), method=method)
+    z = ct.group_lasso(design, y, 1.0).coef
+    assert np.count_nonzero(z) > 300
+    assert true_gap(design.toarray(), y, 1.0, design.groups, z, method == "cbp") <= 1e-8
+
+
+@pytest.mark.parametrize("size", [1, 2])
+def test_a_long_banded_matrix_is_never_made_dense(size):
+    rng, n = np.random.default_rng(2), 100_000
+    offsets = np.arange(-6, 7)
+    matrix = sparse.diags_array(np.exp(-(offsets**2) / 8), offsets=offsets, shape=(n, n))
+    y = matrix @ (rng.standard_normal(n) * (rng.random(n) < 0.01)) + 0.01 * rng.standard_normal(n)
+    z = ct.group_lasso(matrix, y, 0.2, size).coef
+    assert np.count_nonzero(z) > 1000
+    assert true_gap(matrix, y, 0.2, size, z) <= 1e-8
+
+
+def test_blocks_survive_a_sparse_matrix_with_no_locality():
+    rng = np.random.default_rng(3)
+    matrix = sparse.csc_array(rng.standard_normal((500, 900)) * (rng.random((500, 900)) < 0.03))
+    y = rng.standard_normal(500)
+    z = ct.group_lasso(matrix, y, 1.0).coef
+    assert np.count_nonzero(z) > 300
+    assert true_gap(matrix, y, 1.0, 1, z) <= 1e-8
+
+
+@pytest.mark.parametrize("scale", [1e-14, 1e14])
+@pytest.mark.parametrize("decay", [1, 1e-3])
+def test_wide_working_sets_keep_double_accuracy(scale, decay):
+    rng = np.random.default_rng(4)
+    matrix = scale * np.geomspace(1, decay, 200)[:, None] * rng.standard_normal((200, 800))
+    y, lam = matrix @ rng.standard_normal(800), 0.01 * decay * scale**2
+    z = ct.group_lasso(matrix, y, 100 * lam, 10, tol=1e-9).coef
+    assert np.count_nonzero(z) > 250
+    assert true_gap(matrix, y, 100 * lam, 10, z) <= 1e-9
+
+
+def test_a_working_set_past_the_limit_is_refused():
+    n = int(restricted.MAX_ENTRIES**0.5) + 1
+    with pytest.raises(ct.InputError, match="too many to factor"):
+        ct.group_lasso(sparse.eye_array(n), np.ones(n), 1.0, n)
