@@ -41,7 +41,7 @@ class Cells:
         self._piecewise = any(node.operation in ("abs", "sign", "max") for node in program.nodes)
 
     def evaluate(self, x: Array, order: int) -> tuple[Array, Array]:
-        """Return which entries of x ≥ 0 the cells cover, and the derivatives (order + 1, n) there."""
+        """Return which entries of x ≥ 0 are covered, and their derivatives (order + 1, n)."""
         cell = np.fmin(x / self.step + 0.5, CELLS).astype(np.intp)
         orders = self._orders[cell]
         covered = orders >= order

@@ -39,6 +39,7 @@ class Derived:
         """Return κ̃ⱼ of κ/κ(0)."""
         while len(self._derivatives) <= j:
             slope = self._derivatives[-1].diff(_REAL_X)
+            slope = slope.replace(sympy.Heaviside, lambda u, *_: (1 + sympy.sign(u)) / 2)
             self._derivatives.append(slope.replace(sympy.DiracDelta, lambda *_: sympy.S.Zero))
         peak, bend = self._constants
         scaled = self._derivatives[j] / peak * (-peak / bend) ** sympy.Rational(j, 2)

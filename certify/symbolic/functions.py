@@ -8,6 +8,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import lru_cache
 from importlib import import_module
 from typing import Any
 
@@ -50,6 +51,11 @@ def between(low: Any, high: Any) -> Any:
     """Return a ball holding two others; one that stays ≥ 0 if they are."""
     hull = low.union(high)
     return hull.nonnegative_part() if low >= 0 and high >= 0 else hull
+
+
+def narrower(a: Any, b: Any) -> Any:
+    """Return the narrower of two enclosures of one quantity."""
+    return a if a.is_finite() and not (b.is_finite() and b.rad() < a.rad()) else b
 
 
 def _special() -> Any:
@@ -141,15 +147,21 @@ def _float_damped_k(z: Array, p: tuple[Fraction, Fraction]) -> Array:
     return z ** float(p[0]) * _special().kv(float(p[1]), z)
 
 
+@lru_cache(maxsize=512)  # the derivatives of z^a·K_ν(z) share a few orders among many terms
+def _exact_k(binary: tuple[Any, Any], order: Fraction, bits: int) -> Any:
+    z = arb(binary)
+    # FLINT's series loses 3z bits, and if that is half of them it integrates, 100 times slower.
+    with balls.precision(bits + 64 + (6 * int(float(z)) if z < bits else 0)):
+        return z.bessel_k(rational(order))
+
+
 def _damped_k(z: Any, p: tuple[Fraction, Fraction]) -> Any:
     """z^a·K_ν(z). On the reals K falls, so its values at the ends enclose it."""
     if isinstance(z, acb):
         k = _bessel("bessel_k")(z, p[1])
     elif z > 0 and z.is_finite():
         ends = [z] if z.is_exact() else [z.lower(), z.upper()]
-        # FLINT's series loses 3z bits, and if that is half of them it integrates, 100 times slower.
-        with balls.precision(balls.bits() + 64 + (6 * int(float(z)) if z < balls.bits() else 0)):
-            values = [end.bessel_k(rational(p[1])) for end in ends]
+        values = [_exact_k(end.man_exp(), p[1], balls.bits()) for end in ends]
         k = between(values[-1], values[0])
     else:
         return arb.nan()

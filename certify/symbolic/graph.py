@@ -115,10 +115,8 @@ class Graph:
         name = type(e).__name__.lower()
         if e.is_Symbol and e.name in self.inputs:
             return self.inputs[e.name]
-        if e.is_Add:  # SymPy multiplies 100·(t − x) out, which would round before it cancels
-            content = min((abs(term.as_coeff_Mul()[0]) for term in e.args if term.free_symbols))
-            content = content if content.is_Rational else sympy.S.One
-            return reduce(operator.add, (self.read(term / content) for term in e.args)) * content
+        if e.is_Add:
+            return self._sum(e.args)
         if e.is_Mul:
             return reduce(operator.mul, map(self.read, e.args))
         if e.is_Pow:
@@ -144,6 +142,15 @@ class Graph:
         if name in ("besselk", "matern"):
             order = (order if name == "matern" else Fraction(0), abs(order))
         return self.apply(name, self.read(e.args[-1]), order)
+
+    def _sum(self, terms: Sequence[sympy.Expr]) -> Node:
+        """SymPy multiplies 100·(t − x) out, which would round before it cancels. Undo that."""
+        groups: dict[sympy.Expr, list[Node]] = {}
+        for term in terms:
+            size = abs(term.as_coeff_Mul()[0])
+            groups.setdefault(size, []).append(self.read(term / size))
+        sums = (reduce(operator.add, group) * size for size, group in groups.items())
+        return reduce(operator.add, sums)
 
     def _power(self, base: sympy.Expr, exponent: sympy.Expr) -> Node:
         if not exponent.is_Rational:

@@ -104,9 +104,7 @@ class Jets:
             position = [arb(coordinate) for coordinate in row]
             for k, sample in enumerate(samples):
                 found = jet.balls(*position, *sample)
-                if len(position) == 1 and not all(value.is_finite() for value in found):
-                    found = series.across_singularity(
-                        self.program, *position, len(orders) - 1, t[k]
-                    )
+                if len(position) == 1:
+                    found = series.across_singularity(self.program, position[0], found, t[k])
                 values[i, :, k] = found
         return values

@@ -2,4 +2,4 @@
 
 MAX_ORDER = 12
 # Within these widths, the highest derivative neither overflows nor underflows.
-LEAST_WIDTH, GREATEST_WIDTH = 1e-24, 1e24
+LEAST_WIDTH, GREATEST_WIDTH = 1e-20, 1e20

@@ -24,6 +24,7 @@ MAX_NODES = 2000
 MAX_DEPTH = 24
 MAX_EXPONENT = 1000
 MAX_BESSEL_ORDER = 50
+MAX_COMPARED = 16  # by min or max: SymPy compares every pair
 MAX_DECADES = 300  # every constant fits a float64
 MAX_BITS = 4096  # of an exact numerator or denominator
 
@@ -270,6 +271,10 @@ def _call(name: str, arguments: list[sympy.Expr]) -> sympy.Expr:
         )
     if name == "gamma" and not (first.is_number and abs(complex(first)) <= 170):
         raise InputError("gamma takes only a constant, of size at most 170")
-    if name in ("min", "max"):  # SymPy would compare every pair of arguments
-        return FUNCTIONS[name](*arguments, evaluate=False)
+    if name in ("min", "max"):
+        parts = (part for argument in arguments for part in sympy.preorder_traversal(argument))
+        if any(part.is_number and not part.is_comparable for part in parts):
+            raise InputError(f"{name} needs real arguments")
+        if len(arguments) > MAX_COMPARED:
+            raise InputError(f"{name} takes at most {MAX_COMPARED} arguments")
     return _checked(FUNCTIONS[name](*arguments))

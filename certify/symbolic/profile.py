@@ -18,7 +18,7 @@ from certify.errors import InputError
 from certify.inputs import Array
 from certify.symbolic import rounding, series
 from certify.symbolic.cells import Cells
-from certify.symbolic.functions import between
+from certify.symbolic.functions import between, narrower
 from certify.symbolic.kinks import smoothness_at_kinks
 from certify.symbolic.limits import MAX_ORDER
 from certify.symbolic.program import Program, ball_constant
@@ -188,11 +188,11 @@ class Profile:
         """Enclose the derivatives on a ball x ≥ 0."""
         jet = self.jet(order).balls(x)
         if x < self.width:
-            jet = list(map(_common, jet, self._from_origin(x, order)))
-        if all(value.is_finite() for value in jet):
-            return jet
-        if x > 0:
-            jet = series.across_singularity(self.program, x, order)
+            reach = math.frexp(max(float(x.abs_upper()), self.width / 1024) * (1 + 1e-9))[1]
+            forms = self._expansion(reach, balls.bits())
+            jet = [narrower(value, series.enclose(forms[j], x)) for j, value in enumerate(jet)]
+        if x > self.width / 1024:
+            jet = series.across_singularity(self.program, x, jet)
         if all(value.is_finite() for value in jet) or not bisections:
             return jet
         halves = between(x.lower(), x.mid()), between(x.mid(), x.upper())
@@ -201,32 +201,12 @@ class Profile:
             return left
         return list(map(arb.union, left, self._enclose(halves[1], order, bisections - 1)))
 
-    def _from_origin(self, x: Any, order: int) -> list[Any]:
-        """Enclose the derivatives by Taylor's formula at 0, with the best remainder there is."""
-        reach = math.frexp(max(float(x.abs_upper()), self.width / 1024) * (1 + 1e-9))[1]
-        jet = []
-        for pairs in self._expansion(reach, balls.bits())[: order + 1]:
-            value = arb.nan()
-            for at, over in pairs:
-                value = _common(over, at + x * value)
-            jet.append(pairs[-1][0] if pairs and x == 0 else value)
-        return jet
-
-    def _expand(self, reach: int, bits: int) -> list[list[tuple[Any, Any]]]:
-        """Return each derivative's coefficients at 0 and over [0, 2^reach], highest first."""
+    def _expand(self, reach: int, bits: int) -> list[series.Form]:
+        """Return each derivative's series at 0, with remainders that hold on [0, 2^reach]."""
         interval = between(arb(0), arb(2) ** reach)
         with balls.precision(max(2 * bits, _ORIGIN_BITS)):
             (at,) = series.taylor(self.program, arb(0), _ORIGIN_TERMS, one_sided=True)
             _, over = series.taylor(
                 self.program, arb(0), _ORIGIN_TERMS, interval=interval, one_sided=True
             )
-        over = over + [arb.nan()] * (len(at) - len(over))
-        return [
-            [(at[i] * math.perm(i, j), over[i] * math.perm(i, j)) for i in range(j, len(at))][::-1]
-            for j in range(MAX_ORDER + 1)
-        ]
-
-
-def _common(a: Any, b: Any) -> Any:
-    """Return the narrower of two enclosures of one quantity."""
-    return a if a.is_finite() and not (b.is_finite() and b.rad() < a.rad()) else b
+        return series.remainder_forms(at, over, MAX_ORDER)

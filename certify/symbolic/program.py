@@ -81,6 +81,13 @@ class Program:
         return any(np.iscomplexobj(float_constant(value)) for value in constants)
 
     @cached_property
+    def divisors(self) -> list["Program"]:
+        """The parts that the expressions divide by."""
+        powers = (node for node in self.nodes if node.operation in ("power", "root"))
+        bases = dict.fromkeys(node.operands[0] for node in powers if node.parameter < 0)
+        return [Program([base]) for base in bases]
+
+    @cached_property
     def _float_runner(self) -> Callable[..., list[Any]]:
         return self.runner(float_constant, {**_BINARY, "max": np.maximum}, _float_step)
 
@@ -146,7 +153,9 @@ def ball_constant(value: sympy.Expr) -> Any:
         )
     if value.is_Pow:
         base, exponent = map(ball_constant, value.args)
-        return (acb(base) if value.base.is_negative else base) ** exponent
+        if value.exp.is_Integer:
+            return base ** int(value.exp)
+        return (acb(base) if base.real < 0 else base) ** exponent
     if isinstance(value, sympy.gamma):
         return ball_constant(value.args[0]).gamma()
     # Any other function is compiled with its last argument left open.

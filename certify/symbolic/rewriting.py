@@ -61,7 +61,7 @@ def with_matern(expression: sympy.Expr) -> sympy.Expr:
 
     def split(order: sympy.Expr, z: sympy.Expr) -> sympy.Expr:
         nu = abs(order)
-        if not z.is_nonnegative or nu == 0:
+        if z.is_number or not z.is_nonnegative or nu == 0:
             return sympy.besselk(order, z)
         if nu.q != 2:
             return Matern(nu, z) / z**nu

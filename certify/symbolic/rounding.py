@@ -13,6 +13,7 @@ from certify.symbolic.program import Program, float_constant
 
 ROUNDING = 2.0**-53
 UNDERFLOW = 1e-300
+_TINY = UNDERFLOW / ROUNDING
 _PRECISIONS = (128, 512, 2048, 16384)
 # A limit is approached to 2^(−bits/16), which leaves room for a zero of order 15 to cancel.
 _APPROACH = 16
@@ -43,7 +44,7 @@ def _add(a: Estimate, b: Estimate) -> Estimate:
 
 def _multiply(a: Estimate, b: Estimate) -> Estimate:
     value = a[0] * b[0]
-    return value, (abs(a[0]) + a[1]) * b[1] + abs(b[0]) * a[1] + ROUNDING * abs(value)
+    return value, (abs(a[0]) + a[1]) * b[1] + abs(b[0]) * a[1] + ROUNDING * (abs(value) + _TINY)
 
 
 def _max(a: Estimate, b: Estimate) -> Estimate:
@@ -114,7 +115,7 @@ def _nudged(centre: list[Any], moving: int, side: int, bits: int) -> list[Any]:
     """Step off a point, in a direction that no formula is likely to single out."""
     step = arb(2) ** (-bits // _APPROACH) * side
     moved = [
-        (x + step * (abs(x) if x != 0 else 1) * arb(axis + 2 + side * side).log()).mid()
+        (x + step * (abs(x).min(1) if x != 0 else 1) * arb(axis + 2 + side * side).log()).mid()
         for axis, x in enumerate(centre[:moving])
     ]
     return [*moved, *centre[moving:]]

@@ -17,11 +17,15 @@ from typing import Any
 from flint import arb, arb_series, ctx
 
 from certify.arithmetic import balls
-from certify.symbolic.functions import FUNCTIONS, rational
+from certify.symbolic.functions import FUNCTIONS, narrower, rational
 from certify.symbolic.program import Program, ball_constant
+
+# Pairs of a coefficient at x₀ and its range over an interval, the highest first.
+Form = list[tuple[Any, Any]]
 
 _SPARE_TERMS = (8, 64)  # each zero that is divided out uses one up
 _NEWTON_STEPS = 40
+_LOST_BITS = 20  # a divisor that loses more is very near one of its zeros
 _COMPOSITES = {
     "sinh": lambda u: (u.exp() - (-u).exp()) / 2,
     "cosh": lambda u: (u.exp() + (-u).exp()) / 2,
@@ -66,6 +70,7 @@ class _Arithmetic:
     def __init__(self, centre: Any, interval: Any, length: int, one_sided: bool) -> None:
         places = (centre,) if interval is None else (centre, interval)
         self.length, self.one_sided = length, one_sided
+        self.ran_out = False  # of derivatives, so that more terms would not help
         self.x = _Germ(0, tuple(arb_series([x, 1], prec=length) for x in places))
         distances = (0, *(x - centre for x in places[1:]))
         self.offsets = [arb_series([distance, 1], prec=length) for distance in distances]
@@ -106,7 +111,10 @@ class _Arithmetic:
         if name in ("abs", "sign"):
             sign = self.constant(self.sign(germ))
             return sign if name == "sign" else self.multiply(sign, germ)
-        return _Germ(0, tuple(_composed(name, p, u) for u in self.at_shift(germ)))
+        arguments = self.at_shift(germ)
+        results = tuple(_composed(name, p, u) for u in arguments)
+        self.ran_out |= results[0].prec < arguments[0].prec
+        return _Germ(0, results)
 
     def power(self, germ: _Germ, p: Fraction) -> _Germ:
         if p.denominator == 1 and p > 0:
@@ -215,7 +223,7 @@ def taylor(
             except (ArithmeticError, ValueError):  # FLINT's, on dividing by a ball around 0
                 continue
             found = [_finite([s[j] for j in range(min(s.prec, length))]) for s in series]
-            if series[0].prec >= length:
+            if series[0].prec >= length or germs.ran_out:
                 break
     return found
 
@@ -229,32 +237,54 @@ def _run(program: Program, germs: _Arithmetic, fixed: Sequence[Any]) -> _Germ:
     return run(germs.x, *map(germs.constant, fixed))[0]
 
 
-def across_singularity(
-    program: Program, x: Any, order: int, fixed: Sequence[float] = ()
-) -> list[Any]:
-    """Enclose f, f′, … up to `order` on a ball x in which a divisor of f vanishes.
+def remainder_forms(at: list[Any], over: list[Any], order: int) -> list[Form]:
+    """Return the series of f, f′, … up to `order`, from the two lists that `taylor` gives for f."""
+    over = over + [arb.nan()] * (len(at) - len(over))
+    return [
+        [(at[i] * math.perm(i, j), over[i] * math.perm(i, j)) for i in range(j, len(at))][::-1]
+        for j in range(order + 1)
+    ]
 
-    The floats `fixed` are the other variables, read as decimals. The results are NaN unless the
-    singularity is removable.
+
+def enclose(form: Form, offset: Any) -> Any:
+    """Return Taylor's formula at x₀ + `offset`, cut off wherever the remainder is narrowest."""
+    if form and offset == 0:
+        return form[-1][0]
+    value = arb.nan()
+    for at, over in form:
+        value = narrower(over, at + offset * value)
+    return value
+
+
+def across_singularity(
+    program: Program, x: Any, jet: list[Any], fixed: Sequence[float] = ()
+) -> list[Any]:
+    """Narrow the enclosures `jet` of f, f′, … on a ball x at or very near a zero of a divisor.
+
+    The floats `fixed` are the other variables, read as decimals. Unless there is such a zero and
+    the singularity is removable, `jet` comes back as it is.
     """
-    unknown = [arb.nan()] * (order + 1)
-    if program.is_complex or not x.is_finite():
-        return unknown
-    bits = balls.bits()
-    for node in program.nodes:
-        if node.operation not in ("power", "root") or node.parameter >= 0:
-            continue
-        divisor = Program(node.operands)
-        if not divisor.balls(x, *balls.from_decimal(list(fixed)))[0].contains(0):
+    bits, order = balls.bits(), len(jet) - 1
+    sound = max(0, min(x.rel_accuracy_bits(), bits) - _LOST_BITS)
+    if program.is_complex or not x.is_finite() or all(_keeps(value, sound) for value in jet):
+        return jet
+    for divisor in program.divisors:
+        if _keeps(divisor.balls(x, *balls.from_decimal(list(fixed)))[0], sound):
             continue
         with balls.precision(16 * bits):
             others = list(balls.from_decimal(list(fixed)))
             zero = _zero(divisor.derivatives([(0,), (1,), (2,)]), x, others)
             centre = zero + arb(0, zero.abs_upper() * arb(2) ** (-2 * bits))
-            _, over = taylor(program, centre, order + 1, interval=x.union(centre), fixed=others)
-        if len(over) > order:
-            return [term * math.factorial(j) for j, term in enumerate(over)]
-    return unknown
+            length, interval = order + 1 + bits // _LOST_BITS, x.union(centre)
+            at, over = taylor(program, centre, min(length, 32), interval=interval, fixed=others)
+            found = [enclose(form, x - centre) for form in remainder_forms(at, over, order)]
+        if all(value.is_finite() for value in found):
+            return list(map(narrower, jet, found))
+    return jet
+
+
+def _keeps(value: Any, bits: int) -> bool:
+    return bool(value.is_finite() and value != 0 and value.rel_accuracy_bits() >= bits)
 
 
 def _zero(jet: Program, x: Any, fixed: Sequence[Any]) -> Any:
