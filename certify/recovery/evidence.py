@@ -43,6 +43,10 @@ class Evidence:
         """Return σ, as given or as estimated from ‖r‖² = `energy`."""
         return math.sqrt(energy / self.freedom(count)) if self.std is None else self.std
 
+    def unit(self, count: int) -> float:
+        """Return the change in cost when ‖r‖² changes by σ²."""
+        return 1 / self.freedom(count) if self.std is None else 1.0
+
     def cost(self, energy: float, count: int) -> float:
         """Return the cost of `count` spikes that leave ‖r‖² = `energy`."""
         if count > self.most_spikes:

@@ -27,6 +27,8 @@ SPLIT_SHARE = 0.2
 SIDE_LOBE_SHARE = 0.35
 # Keeps the Gram matrix of coincident unit atoms invertible.
 RIDGE = 1e-15
+# A forecast is a difference of energies. Within this share of them, a removal may be free.
+FORECAST_ROUNDING = 2e-13
 BATCH = 256
 
 
@@ -74,7 +76,8 @@ def removals(scene: Scene, fit: Fit, level: float) -> Moves:
     staying_c = np.column_stack([fit.c[other] + merges * fit.c[own], fit.c[others]])
     going = fit.x[pair], fit.c[pair, None]
     loss, stand_in = _unexplained(scene.operator, *going, staying, staying_c)
-    return Moves(loss[:, 0, 0], pair, x, np.where(merges, stand_in[:, 0], fit.c[other]))
+    loss = loss[:, 0, 0] - FORECAST_ROUNDING * sizes[pair].sum(1) ** 2
+    return Moves(loss, pair, x, np.where(merges, stand_in[:, 0], fit.c[other]))
 
 
 def insertions(scene: Scene, fit: Fit, level: float) -> Moves:
@@ -146,7 +149,7 @@ def _unexplained(
     left = np.empty((len(x), c.shape[2], c.shape[2]))
     steps = np.empty((len(x), len(entries), c.shape[2]))
     for rows in (slice(start, start + BATCH) for start in range(0, len(x), BATCH)):
-        pairs = unit_pairs(operator, np.concatenate([x[rows], free[rows]], axis=1))
+        pairs = _unit_pairs(operator, np.concatenate([x[rows], free[rows]], axis=1))
         pairs = pairs.reshape(len(pairs), pairs.shape[1] * jet, -1)
         own, against = slice(0, count * jet, jet), weights[rows].conj() * pairs[:, entries]
         energy = (arithmetic.adjoint(c[rows]) @ pairs[:, own, own] @ c[rows]).real
@@ -154,12 +157,12 @@ def _unexplained(
         gram = (against[..., entries] * weights[rows].swapaxes(1, 2)).real
         ridge = RIDGE * (1 + len(entries))
         steps[rows] = np.linalg.solve(gram + ridge * np.eye(len(entries)), cross)
-        left[rows] = energy * (1 + ridge) - cross.swapaxes(1, 2) @ steps[rows]
+        left[rows] = energy - cross.swapaxes(1, 2) @ steps[rows]
     taken = first[: len(entries)] @ steps[:, : len(first)]
     return left, taken * phases[:, :1].sum(axis=1, keepdims=True)
 
 
-def unit_pairs(operator: Operator, points: Array) -> Array:
+def _unit_pairs(operator: Operator, points: Array) -> Array:
     """Return `inner` to first order within each set of points (n, k, d), with a unit diagonal."""
     distinct, index = np.unique(points.reshape(-1, points.shape[-1]), axis=0, return_inverse=True)
     if len(distinct) ** 2 > 4 * len(points) * points.shape[1] ** 2:

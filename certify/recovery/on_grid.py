@@ -30,6 +30,8 @@ FIRST_LAM_SHARE, FIRST_TOL = 0.05, 1e-3
 WEAKEST_SHARE, LEAST_LAM_SHARE = 0.5, 1e-6
 # In kernel widths: raw spikes this close start as one, and a raw spike vouches for a fitted one.
 FIRST_MERGE, VOUCHING = 1.3, 2.0
+# Zeros still count as samples up to this many, so that a very sharp spike can stand out.
+FEW_SAMPLES = 32
 
 
 class GridRecovery:
@@ -43,7 +45,7 @@ class GridRecovery:
         self.samples = self.data.values if isinstance(self.data, Samples) else None
         self.scene = Scene(operator, design.grid, positive=design.nonnegative)
         if isinstance(y, Spikes):
-            self._check_inside(operator.points_of(y))
+            self._check_spikes(y)
             noise_std = noise_std or 0.0
         self.observation = design.observe(y if self.samples is None else self.samples)
         correlations = self.observation.correlations
@@ -58,11 +60,12 @@ class GridRecovery:
         rounding = 0 if design.rows else self.data.energy_rounding(2 * self.data.norm)
         self.evidence = Evidence(
             threshold=self._threshold(self.scene.ruler.lengths, self.parts),
-            size=self.parts * (design.rows or math.inf),
+            size=self.parts * self._noisy_samples(),
             unknowns=self.parts + operator.dimension,
             floor=max(NOISE_FLOOR * top, math.sqrt(rounding)),
             std=None if noise_std is None else noise_std * self.std_ratio,
         )
+        self.polish = Polish(self.scene, self.evidence)
 
     def run(self, lam: float | None, tol: float) -> Recovery:
         """Solve at `lam`, or at a λ chosen from the data, and polish the minimiser."""
@@ -78,7 +81,7 @@ class GridRecovery:
         cell = float(np.linalg.norm(self.scene.grid_lengths / design.grid.intervals))
         least = evidence.threshold * std - first_lam
         start = merged(self.scene, self.data, raw, max(FIRST_MERGE, min(1.1 * cell, 2)), least)
-        fit = Polish(self.scene, evidence).run(start)
+        fit = self.polish.run(start)
         std = evidence.noise_std(fit.residual.norm**2, len(fit))
 
         kept = self.scene.reports(fit.x)
@@ -92,6 +95,12 @@ class GridRecovery:
         if design.nonnegative and self.data.is_complex and len(fit):
             fit = _with_positive_amplitudes(fit)
         return self._result(fit, raw, solution, std, tol)
+
+    def _noisy_samples(self) -> float:
+        """Return the number of samples that show the noise: exact zeros are padding or rounding."""
+        if self.samples is None:
+            return math.inf
+        return min(max(np.count_nonzero(self.samples), FEW_SAMPLES), self.samples.size)
 
     def _scores(self, correlations: Array) -> Array:
         """Return what must stay below λ for z = 0 to be the minimiser, by group."""
@@ -139,7 +148,10 @@ class GridRecovery:
         vouched[nearest[distances < reach]] = True
         return vouched
 
-    def _check_inside(self, x: Array) -> None:
+    def _check_spikes(self, spikes: Spikes) -> None:
+        a, x = spikes.amplitudes, self.design.operator.points_of(spikes)
+        if self.design.nonnegative and (a.imag.any() or (a.real < 0).any()):
+            raise InputError("C-BP needs real, positive amplitudes")
         outside = ~self.scene.reports(x)
         if outside.any():
             raise InputError(f"the spike at {point(x[outside][0])} lies outside the grid")
@@ -164,6 +176,7 @@ class GridRecovery:
             converged=solution.converged,
             residual_rms=fit.residual.norm / math.sqrt(design.rows or 1),
             noise_std=std / self.std_ratio,
+            settled=self.polish.settled,
             method=design.method,
             grid=design.grid,
             tau=taus[0] if len(set(taus)) == 1 else tuple(taus),

@@ -12,19 +12,26 @@ from certify.recovery.evidence import Evidence
 from certify.recovery.moves import Moves
 from certify.recovery.scene import Scene
 from certify.recovery.shifts import atom_norms
+from certify.solvers.descent import Fit, Penalty, slide
+from certify.solvers.quadratic import DENSE_UNKNOWNS, Quadratic
 from certify.solvers.signal import Signal
-from certify.solvers.sliding import Fit, least_squares
 
-MAX_ROUNDS = 60
+# A refit takes its Newton steps in stages, and looks at its progress after each.
+STEPS_A_STAGE, STAGES_A_REFIT = 8, 25
+# Data that no few spikes explain would keep the search going, so its work is rationed. A stage
+# costs 1, and 1 more for every SPIKES_A_WORK spikes that it moves.
+WORK, WORK_A_SPIKE, SPIKES_A_WORK = 200, 1.0, 15
+FEW_SPIKES = 30
+# A gain below this many σ² is no reason to go on.
+LEAST_GAIN = 0.1
 # A move is tried if its forecast comes within this factor of breaking even.
 DOUBT = 1.15
 # After a batch of moves fails, this many are tried one by one.
 SINGLE_TRIES = 3
 # A refit ends when the gradient is this share of ‖r‖/√n: far below the statistical error.
 REFIT_SHARE = 1e-3
-# At most this many spikes are looked for together in a residual that resembles noise, and they
-# must explain this share of it.
-HIDDEN_SPIKES, HIDDEN_SHARE = 128, 0.6
+# Spikes added together to a residual that resembles noise must explain this share of it.
+HIDDEN_SHARE = 0.6
 
 
 def merged(scene: Scene, data: Signal, raw: Spikes, radius: float, least: float) -> Fit:
@@ -53,41 +60,74 @@ class Polish:
 
     def __init__(self, scene: Scene, evidence: Evidence) -> None:
         self.scene, self.evidence = scene, evidence
+        self._work_left: float = WORK
+
+    @property
+    def settled(self) -> bool:
+        """Whether the search ran out of moves before it ran out of time."""
+        return self._work_left > 0
 
     def run(self, start: Fit) -> Fit:
         """Return the best fit found from `start`, whose strongest spikes come first."""
+        self._work_left = WORK + WORK_A_SPIKE * len(start)
         room = int(min(len(start), self.evidence.most_spikes))
-        fit = self.refit(start if room == len(start) else start.only(np.arange(room)))
-        for _ in range(MAX_ROUNDS):
-            trials = map(self.refit, self._proposals(fit))
-            better = next((trial for trial in trials if self._gains(trial, fit)), None)
+        fit = self._refit(start if room == len(start) else start.only(np.arange(room)))
+        while self.settled:
+            trials = (self._try(fit, options) for options in self._proposals(fit))
+            better = next((trial for trial in trials if trial is not None), None)
             if better is None:
                 break
             fit = better
         return fit
 
-    def cost(self, fit: Fit) -> float:
-        """Return the evidence's cost of a fit."""
-        return self.evidence.cost(fit.residual.norm**2, len(fit))
+    def _cost(self, fit: Fit, others: int = 0) -> float:
+        return self.evidence.cost(fit.residual.norm**2, len(fit) + others)
 
-    def refit(self, fit: Fit) -> Fit:
-        """Return the least-squares fit nearby. Where signs are known, wrong ones are dropped."""
+    def _try(self, fit: Fit, options: Moves) -> Fit | None:
+        """Return the fit after these moves and a refit, if that lowers the cost.
+
+        Among many spikes, those far from the moves keep still until the trial has succeeded.
+        """
+        target = self._cost(fit) - LEAST_GAIN * self.evidence.unit(len(fit))
+        trial = options.applied_to(fit)
+        still = np.zeros(len(trial), bool)
+        if len(trial) > FEW_SPIKES:
+            still = self.scene.ruler.nearest(trial.x, options.x, 1)[0][:, 0] > 2 * moves.CROWDED
+        if still.sum() <= len(trial) / 4:
+            trial = self._refit(trial, target)
+            return trial if self._cost(trial) < target else None
+        x, c = trial.x[still], trial.c[still]
+        rest = fit.data.minus(x, trial.amplitudes[still])
+        near = self._refit(Fit(rest, trial.x[~still], trial.c[~still]), target, len(x))
+        if self._cost(near, len(x)) >= target:
+            return None
+        return self._refit(Fit(fit.data, np.concatenate([x, near.x]), np.r_[c, near.c]))
+
+    def _refit(self, fit: Fit, target: float = np.inf, others: int = 0) -> Fit:
+        """Return the least-squares fit nearby, or give up once its cost will not reach `target`.
+
+        Where amplitudes must be positive, spikes that turn negative are dropped. `others` counts
+        the spikes already taken out of the data.
+        """
         tol = REFIT_SHARE / np.sqrt(min(self.evidence.size, 1e6))
-        fit = least_squares(fit, self.scene.region, tol)
-        while self.scene.positive and (fit.c.real <= 0).any():
-            fit = least_squares(fit.only(fit.c.real > 0), self.scene.region, tol)
+        for stages_left in reversed(range(STAGES_A_REFIT)):
+            before, fit = fit, slide(fit, Penalty(), self.scene.region, tol, STEPS_A_STAGE)
+            gain = self._cost(before, others) - self._cost(fit, others)
+            crawls = gain < LEAST_GAIN * self.evidence.unit(len(fit) + others)
+            self._work_left -= 1 if crawls else 1 + len(fit) / SPIKES_A_WORK
+            if self.scene.positive and (fit.c.real <= 0).any():
+                fit = fit.only(fit.c.real > 0)
+            elif (
+                crawls or not self.settled or self._cost(fit, others) - gain * stages_left > target
+            ):
+                break
         return fit
 
-    def _gains(self, trial: Fit, fit: Fit) -> bool:
-        # A tenth of a deviation squared is no reason to go on.
-        unit = 1 if self.evidence.std is not None else 1 / self.evidence.freedom(len(fit))
-        return self.cost(trial) < self.cost(fit) - 0.1 * unit
-
-    def _proposals(self, fit: Fit) -> Iterator[Fit]:
+    def _proposals(self, fit: Fit) -> Iterator[Moves]:
         energy, count = fit.residual.norm**2, len(fit)
         worth = self.evidence.worth(energy, count, -1)
         fewer = moves.removals(self.scene, fit, worth**0.5)
-        yield from self._batches(fit, fewer.take(fewer.change < DOUBT * worth), count)
+        yield from self._batches(fewer.take(fewer.change < DOUBT * worth), count)
 
         room = self.evidence.most_spikes - count
         worth = self.evidence.worth(energy, count, 1)
@@ -95,11 +135,11 @@ class Polish:
             return
         more = moves.insertions(self.scene, fit, worth**0.5)
         least = max(worth / DOUBT, -more.change.min(initial=0) * moves.SIDE_LOBE_SHARE**2)
-        yield from self._batches(fit, more.take(-more.change > least), room)
+        yield from self._batches(more.take(-more.change > least), room)
         yield from self._hidden(fit)
 
-    def _batches(self, fit: Fit, options: Moves, room: float) -> Iterator[Fit]:
-        """Yield the fit after all the moves that don't interfere, then after fewer and fewer."""
+    def _batches(self, options: Moves, room: float) -> Iterator[Moves]:
+        """Yield all the moves that don't interfere, then fewer and fewer of the best."""
         if not len(options.x):
             return
         options = options.take(np.argsort(options.change, kind="stable"))
@@ -107,35 +147,39 @@ class Polish:
         batch = options.take(apart & _first_claims(options.removed))
         size = int(min(len(batch.x), room))
         while size > 1:
-            yield batch.take(slice(size)).applied_to(fit)
+            yield batch.take(slice(size))
             size //= 4
         singles = options.take(_first_claims(np.sort(options.removed)[:, :1]))
         for i in range(min(SINGLE_TRIES, len(singles.x))):
-            yield singles.take(slice(i, i + 1)).applied_to(fit)
+            yield singles.take(slice(i, i + 1))
 
-    def _hidden(self, fit: Fit) -> Iterator[Fit]:
-        """Yield the fit with many spikes added at once, where each passes the others off as noise.
+    def _hidden(self, fit: Fit) -> Iterator[Moves]:
+        """Yield many spikes to add at once, where each passes the others off as noise.
 
         Of s equal spikes, one explains 1/s of ‖r‖², which is too little once s > n/u².
         """
         evidence, count, energy = self.evidence, len(fit), fit.residual.norm**2
-        room = int(min(HIDDEN_SPIKES, 0.8 * evidence.most_spikes - count))
+        most = DENSE_UNKNOWNS[0] // (self.scene.operator.dimension + 1 + fit.data.is_complex)
+        room = int(min(most, 0.85 * evidence.most_spikes) - count)
         masked = evidence.freedom(count) < 2 * room * evidence.threshold**2
         if evidence.std is not None or room < 2 or not masked:
             return
         x, values = (part[:room] for part in moves.residual_peaks(self.scene, fit, 0.0, 0.2))
-        if len(x) < 2:
+        x, c = np.concatenate([fit.x, x]), np.r_[fit.c, values]
+        if len(values) < 2:
             return
-        gram = moves.unit_pairs(self.scene.operator, x[None])[0, :, 0, :, 0]
-        root = np.linalg.cholesky(gram + 1e-6 * np.eye(len(x)))
-        shares = np.cumsum(np.abs(solve_triangular(root, values, lower=True)) ** 2) / energy
-        # Sliding will explain more than the peaks do where they stand.
-        left = energy * np.maximum(1 - shares, 1e-6) ** 1.5
-        costs = [evidence.cost(rest, count + j + 1) for j, rest in enumerate(left)]
-        best = int(np.argmin(np.where(shares > HIDDEN_SHARE, costs, np.inf)))
-        if best and costs[best] < self.cost(fit):
-            rows = slice(best + 1)
-            yield Fit(fit.data, np.concatenate([fit.x, x[rows]]), np.r_[fit.c, values[rows]])
+        # One factorisation gives the linearised fit of the first j peaks, for every j.
+        model = Quadratic(fit.residual, x, c, self.scene.region)
+        root = np.linalg.cholesky(model.gram + 1e-6 * np.eye(model.pull.size))
+        explained = np.cumsum(solve_triangular(root, model.pull.ravel(), lower=True) ** 2)
+        shares = explained[model.width - 1 :: model.width] / energy
+        left = energy * np.maximum(1 - shares, 1e-9) ** 1.5  # sliding will explain still more
+        costs = np.array([evidence.cost(rest, j + 1) for j, rest in enumerate(left)])
+        costs[(shares < HIDDEN_SHARE) | (np.arange(len(x)) <= count)] = np.inf
+        best = int(np.argmin(costs))
+        if costs[best] < self._cost(fit):
+            new = slice(count, best + 1)
+            yield Moves(0 * left[new], np.zeros((best + 1 - count, 0), int), x[new], c[new])
 
 
 def _first_claims(removed: Array) -> Array:

@@ -40,6 +40,7 @@ class Recovery(Result):
         method: The method's name, as `recover` takes it.
         grid: The grid of the convex problem, or None off the grid.
         tau: SR-Lasso's weight of the shift: one number, or one an axis.
+        settled: False if the search for `spikes` was cut short, as on data that are not sparse.
     """
 
     spikes: Spikes
@@ -52,12 +53,15 @@ class Recovery(Result):
     method: str
     grid: Grid | None = None
     tau: float | tuple[float, ...] = 1.0
+    settled: bool = True
     _operator: Operator
     _samples: Array | None = None  # y, flat
 
     def headline(self) -> str:
         name, count = METHOD_NAMES.get(self.method, self.method), len(self.spikes)
         warning = "" if self.converged else " The solver did NOT converge."
+        if not self.settled:
+            warning += " Their number did not settle: the data may not be sparse in these atoms."
         return f"{name} found {count or 'no'} spike{'' if count == 1 else 's'}.{warning}"
 
     def rows(self) -> list[tuple[str, str]]:
