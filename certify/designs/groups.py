@@ -1,6 +1,5 @@
 """A partition of the columns into groups."""
 
-from collections.abc import Mapping
 from functools import cached_property
 
 import numpy as np
@@ -86,11 +85,12 @@ class Groups:
 
     def weights(self, weights: object) -> Array:
         """Return checked weights, given one a group in order, or as a mapping from the labels."""
-        if isinstance(weights, Mapping):
+        if hasattr(weights, "keys"):  # a pandas Series too
+            named = dict(weights)  # type: ignore[call-overload]
             names = self.names(np.arange(self.count)).tolist()
-            if set(weights) != set(names):
+            if set(named) != set(names):
                 raise InputError("the keys of weights must be exactly the groups' labels")
-            weights = [weights[name] for name in names]
+            weights = [named[name] for name in names]
         checked = inputs.reals(weights, "weights")
         if checked.shape != (self.count,):
             raise InputError(f"weights needs one entry a group ({self.count}), not {checked.shape}")
@@ -118,9 +118,9 @@ def as_groups(groups: object, design: Design) -> Groups:
         return Groups(columns // size, size)
     if given.shape != (columns,):
         raise InputError(f"groups needs one label a column ({columns}), not shape {given.shape}")
-    if (given != given).any():
-        raise InputError("a label in groups is NaN")
     try:
+        if (given != given).any():
+            raise InputError("a label in groups is NaN")
         labels, numbers, sizes = np.unique(given, return_inverse=True, return_counts=True)
     except TypeError:
         raise InputError("the labels in groups must be all numbers or all strings") from None

@@ -10,6 +10,8 @@ from certify.errors import InputError
 from certify.inputs import Array
 from certify.model.operator import MAX_SAMPLES
 
+MAX_DENSE_ENTRIES = 4_000_000_000
+
 
 class MatrixDesign(Design):
     """What the three kinds of matrix share."""
@@ -132,6 +134,8 @@ def as_design(matrix: object, *, scan: bool = True) -> Design:
     """
     if isinstance(matrix, Design):
         return matrix
+    if isinstance(matrix, np.ndarray) and matrix.size > MAX_DENSE_ENTRIES:
+        raise InputError(f"a dense matrix has at most {MAX_DENSE_ENTRIES:,} entries")
     if not scan and type(matrix) is np.ndarray and matrix.dtype in (float, complex):
         return DenseDesign(matrix if matrix.flags.forc else np.asfortranarray(matrix))
     if hasattr(matrix, "tocsc"):

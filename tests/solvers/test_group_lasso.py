@@ -6,6 +6,7 @@ import warnings
 
 import cvxpy as cp
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -183,6 +184,10 @@ def test_labels_may_be_strings_and_weights_a_mapping():
     solution = ct.group_lasso(np.eye(4), y, 2.5, ["pear", "fig", "pear", "apple"], weights=weights)
     assert solution.support.tolist() == ["apple", "pear"]
     np.testing.assert_allclose(solution.coef, [1.5, 0, 2, 0.5])
+    by_series = ct.group_lasso(
+        np.eye(2), [3, 3], 1, ["a", "b"], weights=pd.Series({"b": 1, "a": 2})
+    )
+    np.testing.assert_allclose(by_series.coef, [1, 2])
 
 
 @pytest.mark.parametrize("groups", [1, 3])
@@ -299,6 +304,27 @@ def test_all_weights_zero_is_least_squares(groups):
     np.testing.assert_allclose(solution.coef, np.linalg.lstsq(matrix, y)[0], atol=1e-12)
 
 
+@pytest.mark.parametrize("groups", [1, 2])
+def test_ill_conditioned_unpenalised_columns_are_fitted_in_full(groups):
+    matrix, y = instance(rows=60, columns=30)
+    powers = np.vander(np.linspace(0, 1, 60), 12)  # its condition number is 1e8
+    weights = np.arange(42 // groups) >= 12 // groups
+    solution = ct.group_lasso(np.hstack([powers, matrix]), y, 1e4, groups, weights=weights)
+    assert solution.residual_norm**2 == pytest.approx(np.linalg.lstsq(powers, y)[1][0], rel=1e-8)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_data_far_outside_the_cone_of_a_coherent_design(seed):
+    """The scores here rise again as λ is approached, which must not send the solver back."""
+    matrix, y = blur(seed, 300)
+    y = y + draw(np.random.default_rng(seed), 50)
+    lam = 1e-6 * lam_max(matrix, y, 1)
+    solution = ct.group_lasso(matrix, y, lam, nonnegative=True, tol=1e-6)
+    c = matrix.T @ (y - matrix @ solution.coef) / lam
+    assert c.max() <= 1 + 1e-4
+    np.testing.assert_allclose(c[solution.support], 1, atol=1e-4)
+
+
 @pytest.mark.parametrize(("make", "groups"), [(instance, 1), (instance, 3), (blur, 2)])
 def test_default_path_starts_at_lam_max_and_is_solved_throughout(make, groups):
     matrix, y = make()
@@ -353,6 +379,7 @@ def spoiled(value):
         ({"matrix": LinearOperator((4, 6), lambda z: z[:4])}, "rmatvec"),
         ({"matrix": np.ones(4)}, "two axes"),
         ({"matrix": np.ones((4, 0))}, "two axes"),
+        ({"matrix": np.broadcast_to(1.0, (10**6, 10**6))}, "at most"),
         ({"matrix": "X"}, "numbers"),
         ({"y": [1, 2, np.nan, 4]}, "finite"),
         ({"y": np.ones(5)}, "one entry a row"),

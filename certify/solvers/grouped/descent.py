@@ -63,19 +63,22 @@ class Descent:
         if lam >= self.origin.top or self.origin.objective(lam) < point.objective(lam):
             point = self.origin
         elif point is not self.origin and len(problem.unpenalised):
-            point = self._step(point, lam, tol)  # the gap assumes that they are fitted
-        best, least, lowest, idle = point, math.inf, math.inf, 0
+            point = self._step(point, lam, lam, tol)  # the gap assumes that they are fitted
+        best, least, lowest, idle, stage = point, math.inf, math.inf, 0, math.inf
         for _ in range(MAX_PASSES):
-            distance, objective = self.distance(point, lam, tol), point.objective(lam)
+            distance = self.distance(point, lam, tol)
             if optimality is not None:
                 distance = max(distance, problem.optimality(point, lam) / optimality)
+            # The stage never rises, so the objective there falls until rounding stops it.
+            stage = min(stage, max(lam, CONTINUATION[self.entrants.coherent] * point.top))
+            objective = point.objective(stage)
             idle = 0 if objective < lowest or distance < least else idle + 1
             if objective < lowest * (1 - OBJECTIVE_NOISE) or distance < least:
                 best, least = point, distance
             lowest = min(lowest, objective)
             if distance <= 1 or idle == PATIENCE:
                 break
-            point = self._step(point, lam, min(tol, optimality or tol))
+            point = self._step(point, lam, stage, min(tol, optimality or tol))
         self.point = best
         return best
 
@@ -103,9 +106,9 @@ class Descent:
             self.working.move(keep if reusable else keep[:0], selection)
         return selection, z, final
 
-    def _step(self, point: Point, lam: float, tol: float) -> Point:
+    def _step(self, point: Point, lam: float, stage: float, tol: float) -> Point:
+        """Make one pass, towards the minimiser for `stage`, on the way to that for λ."""
         working, coherent = self.working, self.entrants.coherent
-        stage = max(lam, CONTINUATION[coherent] * point.top)
         selection, z, final = self.enlarge(point, stage)
         if not len(z):
             return self.origin

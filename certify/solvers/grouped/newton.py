@@ -5,7 +5,7 @@ import numpy as np
 from certify.designs.groups import Groups
 from certify.inputs import Array
 from certify.solvers.grouped.quadratic import nonnegative_step
-from certify.solvers.grouped.ridge import GramForm, SampleForm
+from certify.solvers.grouped.ridge import Form, GramForm
 
 MAX_STEPS = 30
 MAX_HALVINGS = 30
@@ -15,9 +15,7 @@ SUFFICIENT_DECREASE = 1e-4
 PATIENCE = 4
 
 
-def solve_groups(
-    form: GramForm | SampleForm, start: Array, groups: Groups, bounds: Array, tol: float
-) -> Array:
+def solve_groups(form: Form, start: Array, groups: Groups, bounds: Array, tol: float) -> Array:
     """Minimise ½‖y − Γz‖² + Σ boundsᵢ‖zᵢ‖, until each ‖cᵢ‖/boundsᵢ is within `tol` of optimal.
 
     With ηᵢ = ‖zᵢ‖/boundsᵢ ≥ 0, this is the smooth convex problem of minimising

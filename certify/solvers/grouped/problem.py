@@ -1,6 +1,7 @@
 """A group-Lasso problem, and how far a point is from solving it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,11 @@ from certify.inputs import Array
 
 # A relative change of the objective below this may be rounding error.
 OBJECTIVE_NOISE = 1e-13
+# Smaller singular values of the unpenalised columns, or eigenvalues of their Gram matrix, are
+# rounding error. Both are shares of the largest.
+LEAST_SINGULAR_SHARE, LEAST_EIGENVALUE_SHARE = 1e-12, 1e-14
+# Beyond this many entries, the unpenalised columns are known by their Gram matrix alone.
+MAX_UNPENALISED_ENTRIES = 20_000_000
 
 
 class Selection(NamedTuple):
@@ -78,6 +84,23 @@ class Problem:
         return Selection(
             members, self.groups.columns(members), self.groups.subset(members), weights
         )
+
+    @cached_property
+    def unpenalised_basis(self) -> Array:
+        """Rows of real coefficients that combine the unpenalised columns into orthonormal ones."""
+        columns, samples = self.groups.columns(self.unpenalised), self.observation.samples
+        if samples is not None and len(columns) * len(samples) <= MAX_UNPENALISED_ENTRIES:
+            atoms = self.real_atoms(self.design.atoms(columns))
+            norms = np.linalg.norm(atoms, axis=1)
+            norms[norms == 0] = np.inf
+            vectors, values, _ = np.linalg.svd(atoms / norms[:, None], full_matrices=False)
+            rank = values > LEAST_SINGULAR_SHARE * values.max()
+        else:
+            gram = self.real_gram(self.design.gram(columns, columns))
+            norms = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), np.inf))
+            squares, vectors = np.linalg.eigh(gram / norms / norms[:, None])
+            values, rank = np.sqrt(abs(squares)), squares > LEAST_EIGENVALUE_SHARE * squares.max()
+        return (vectors[:, rank] / values[rank]).T / norms
 
     def origin(self) -> Point:
         """Return the point z = 0."""

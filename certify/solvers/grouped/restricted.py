@@ -8,7 +8,7 @@ from certify.errors import InputError
 from certify.inputs import Array
 from certify.solvers.grouped.newton import solve_groups, solve_singles
 from certify.solvers.grouped.problem import Problem, Selection
-from certify.solvers.grouped.ridge import GramForm, SampleForm
+from certify.solvers.grouped.ridge import Form, GramForm, SampleForm
 
 # With this many columns a row, factoring in the space of the samples is the cheaper way.
 WIDE = 1.25
@@ -16,8 +16,6 @@ WIDE = 1.25
 SINGLE_ROWS = 200
 # The solver holds about four arrays of this size, which is under 2 GB. A dense Γ raises the limit.
 MAX_ENTRIES = 50_000_000
-# Directions among the unpenalised columns with a smaller share of their energy are rounding error.
-LEAST_EIGENVALUE_SHARE = 1e-15
 
 
 class WorkingSet:
@@ -76,7 +74,7 @@ class WorkingSet:
             return self.problem.design.gram(columns[start:], columns)
         return self.atoms[start:].conj() @ self.atoms.T
 
-    def form(self, z: Array, c: Array, residual: Array | None) -> GramForm | SampleForm:
+    def form(self, z: Array, c: Array, residual: Array | None) -> Form:
         """Return the set's real problem, from its coefficients z at a point with correlations c."""
         problem = self.problem
         if self.gram is not None:
@@ -88,42 +86,46 @@ class WorkingSet:
         precision = np.float32 if len(samples) >= SINGLE_ROWS else np.float64
         return SampleForm(problem.real_atoms(self.atoms), problem.real(z), samples, precision)
 
-    def solve(self, form: GramForm | SampleForm, start: Array, lam: float, tol: float) -> Array:
+    def solve(self, form: Form, start: Array, lam: float, tol: float) -> Array:
         """Return the set's best coefficients, to a relative violation of `tol`."""
         problem, (members, _, groups, weights) = self.problem, self.selection
         start = problem.real(start)
         if problem.is_complex:
             groups = problem.groups.subset(members, 2)
-        if isinstance(form, GramForm) and self.singles:
-            return solve_singles(form, start, lam * weights, tol, problem.nonnegative)
-        solve = _solve_with_unpenalised if len(problem.unpenalised) else solve_groups
-        return solve(form, start, groups, lam * weights, tol).view(problem.dtype)
+        bounds = lam * weights
+        if problem.nonnegative or not len(problem.unpenalised):
+            z = _solve(form, start, groups, bounds, tol, problem.nonnegative)
+        else:
+            z = _solve_projected(form, start, groups, bounds, tol, problem.unpenalised_basis)
+        return z.view(problem.dtype)
 
 
-def _solve_with_unpenalised(
-    form: GramForm | SampleForm, start: Array, groups: Groups, bounds: Array, tol: float
+def _solve(
+    form: Form, start: Array, groups: Groups, bounds: Array, tol: float, nonnegative: bool = False
+) -> Array:
+    if isinstance(form, GramForm) and len(start) == groups.count:
+        return solve_singles(form, start, bounds, tol, nonnegative)
+    return solve_groups(form, start, groups, bounds, tol)
+
+
+def _solve_projected(
+    form: Form, start: Array, groups: Groups, bounds: Array, tol: float, basis: Array
 ) -> Array:
     """Project the unpenalised columns out, solve for the others, and fit them to what is left."""
     free = groups.spread(bounds == 0)
-    cross = form.gram[free] if isinstance(form, GramForm) else form.atoms[free] @ form.atoms.T
-    norms = np.sqrt(cross[:, free].diagonal())
-    norms = np.where(norms > 0, norms, 1.0)
-    values, vectors = np.linalg.eigh(cross[:, free] / norms / norms[:, None])
-    rank = values > LEAST_EIGENVALUE_SHARE * len(values) * values[-1]
-    basis = (vectors[:, rank] / np.sqrt(values[rank])).T / norms  # orthonormal, as coefficients
-    overlap, fitted = basis @ cross[:, ~free], basis @ form.c[free]
-    z, rest = form.z.copy(), form.z[~free]
+    z, rest, fitted = form.z.copy(), form.z[~free], basis @ form.c[free]
+    reduced: Form
+    if isinstance(form, GramForm):
+        overlap = basis @ form.gram[free][:, ~free]
+        gram = form.gram[~free][:, ~free] - overlap.T @ overlap
+        reduced = GramForm(gram, rest, form.c[~free] - fitted @ overlap)
+    else:
+        span = basis @ form.atoms[free]
+        overlap = span @ form.atoms[~free].T
+        atoms = form.atoms[~free] - overlap.T @ span
+        reduced = SampleForm(atoms, rest, form.residual - fitted @ span)
     if len(rest):
-        reduced: GramForm | SampleForm
-        if isinstance(form, GramForm):
-            gram = form.gram[~free][:, ~free] - overlap.T @ overlap
-            reduced = GramForm(gram, rest, form.c[~free] - fitted @ overlap)
-        else:
-            span = basis @ form.atoms[free]
-            atoms = form.atoms[~free] - overlap.T @ span
-            reduced = SampleForm(atoms, rest, form.residual - fitted @ span)
-        z[~free] = solve_groups(
-            reduced, start[~free], groups.subset(bounds.nonzero()[0]), bounds[bounds > 0], tol
-        )
+        penalised = bounds.nonzero()[0]
+        z[~free] = _solve(reduced, start[~free], groups.subset(penalised), bounds[penalised], tol)
     z[free] += (fitted - overlap @ (z[~free] - rest)) @ basis
     return z

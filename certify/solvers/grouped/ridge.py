@@ -139,3 +139,6 @@ class SampleForm:
                 self.precision = np.float64
                 return self._factor(variances)
         return None if failed else factor
+
+
+Form = GramForm | SampleForm
