@@ -24,7 +24,7 @@ def _balls() -> Any:
 
 def is_ball(x: Any) -> bool:
     """Say whether `x` holds balls."""
-    return np.asarray(x).dtype.hasobject
+    return (x if type(x) is np.ndarray else np.asarray(x)).dtype.hasobject
 
 
 @contextmanager

@@ -50,9 +50,9 @@ class Directions:
         )
 
 
-def worst_directions(path: Path, lam: float) -> Directions:
+def worst_directions(at: Sensitivity) -> Directions:
     """Return the steepest ways to wake a cell off the support, or to put a spike out."""
-    at = Sensitivity(path, np.array([[lam]]))
+    path = at.path
     (support,), (spikes, size), cells = path.cells, path.target.shape[1:], path.cross.shape[-1]
     k, z = spikes * size, at.z.reshape(spikes, size)
 
@@ -136,9 +136,10 @@ def defeats_every_lam(path: Path, windows: Intervals, lam: float, norm: float) -
     Each noise has windows of its own, and a λ that serves every noise lies in all of these.
     """
     for _ in range(MAX_ATTACKS):
-        if not Sensitivity(path, np.array([[lam]])).inside.all():
+        at = Sensitivity(path, np.array([[lam]]))
+        if not at.inside.all():
             return False
-        directions, before = worst_directions(path, lam), windows
+        directions, before = worst_directions(at), windows
         for which, reach in enumerate(directions.reach):
             # A noise far past its reach can bring a spike back with the opposite sign.
             for size in sorted({norm, min(norm, 1.5 * reach), min(norm, JUST_PAST * reach)}):

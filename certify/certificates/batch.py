@@ -11,7 +11,7 @@ from certify.certificates.placement import Placement, place
 from certify.designs.grid_design import GridDesign
 from certify.inputs import Array
 
-# Entries of Γ_I*Γ held at once. The windows make many small passes, and want more rows to share them.
+# Entries of Γ_I*Γ held at once. The windows make many passes, and want more rows a pass.
 CERTIFICATE_ENTRIES = 2**20
 WINDOW_ENTRIES = 2**22
 BALL_ENTRIES = 2**16
@@ -42,7 +42,7 @@ def verdicts(design: GridDesign, positions: Array, amplitudes: Array, *, windows
 
 
 def best_placement(design: GridDesign, positions: Array, amplitudes: Array) -> Placement:
-    """Place the spikes. One on a border has two nearest cells: take those that are recovered, if any."""
+    """Place the spikes. One on a border has two nearest cells: prefer one that is recovered."""
     placement = place(design, positions, amplitudes)
     ties = placement.ties.reshape(len(placement), math.prod(positions.shape[1:]))
     counts = ties.sum(-1)

@@ -1,4 +1,4 @@
-"""One configuration: what a report needs in order to evaluate its certificate and run the solver."""
+"""One configuration: what a report needs to evaluate its certificate and run the solver."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -106,8 +106,8 @@ def _report(
         notes += _disagreement(ic, found)
     ties = np.flatnonzero(case.placement.ties[0].any(-1))
     notes += [
-        f"The spike at x = {point(case.spikes.points[i])} is a tie between two cells. Either counts "
-        f"as nearest; the figures are for the cell at x = {point(design.grid.at(case.cells[i]))}."
+        f"The spike at x = {point(case.spikes.points[i])} is a tie between two cells. Either "
+        f"is nearest; the figures are for the cell at x = {point(design.grid.at(case.cells[i]))}."
         for i in ties
     ]
     theorem = None

@@ -77,7 +77,7 @@ class GridColumns:
         return float(np.sqrt(squares.max()))
 
     def real_matrix(self, matrix: Array) -> Array:
-        """Return the real matrix that acts on real coefficients as `matrix` does on the design's."""
+        """Return the matrix that acts on real coefficients as `matrix` does on the design's."""
         return interleave(matrix) if self.is_complex else arithmetic.real(matrix)
 
     def real_vectors(self, vectors: Array) -> Array:

@@ -1,4 +1,4 @@
-"""The minimal-norm certificate p0, and the conditions (IC) and (N), with bounds on their rounding."""
+"""The minimal-norm certificate p0 and the injectivity in (N), with bounds on their rounding."""
 
 from dataclasses import dataclass
 
@@ -130,7 +130,7 @@ def injectivity(gram: Array, rounding: float, kernel: Array | None) -> Injectivi
 
 
 def sign_gram(gram: Array, signs: Array) -> Array:
-    """Return U*U for the columns Uᵢ = Γᵢ sign(z*)ᵢ, whose injectivity is (N). Signs are (rows, s, q)."""
-    rows, spikes, size = signs.shape
-    blocks = gram.reshape(rows, spikes, size, spikes, size)
+    """Return U*U for Uᵢ = Γᵢ sign(z*)ᵢ, whose injectivity is (N). Signs are (rows, s, q)."""
+    spikes, size = signs.shape[1:]
+    blocks = gram.reshape(-1, spikes, size, spikes, size)
     return np.einsum("ria,riaj->rij", signs, np.einsum("riajb,rjb->riaj", blocks, signs))

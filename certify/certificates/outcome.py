@@ -11,6 +11,7 @@ from certify.certificates.analysis import Analysis
 from certify.certificates.case import Case, Noise
 from certify.certificates.confirmation import NOISE_SHARE, confirm, seeded_noise
 from certify.certificates.path import ALIVE, CLEAN, Path, Probe
+from certify.certificates.radius import Sensitivity
 from certify.certificates.report import describe_windows
 from certify.certificates.windows import find_windows
 from certify.designs.base import Observation
@@ -61,7 +62,10 @@ def without_window(case: Case, analysis: Analysis) -> Outcome:
     spike = point(case.spikes.points[probe.culprits[0, 1, ALIVE]])
     if len(alive.row):
         false = point(case.design.grid.at(probe.culprits[0, 0, CLEAN]))
-        reason = f"As λ grows, the spike at x = {spike} vanishes before the false one at x = {false} does."
+        reason = (
+            f"As λ grows, the spike at x = {spike} vanishes "
+            f"before the false one at x = {false} does."
+        )
     else:
         reason = (
             f"No λ keeps all the spikes at once: the one at x = {spike} is lost among the others."
@@ -81,12 +85,12 @@ def with_window(
     lam, radius = float(found.lam[0]), float(found.radius[0])
     edges = list(zip(found.windows.low.tolist(), found.windows.high.tolist(), strict=True))
     windows = tuple((low * scale, high * scale) for low, high in edges)
-    probe = path.probe(np.array([0]), np.array([[lam]]))
-    directions = adversary.worst_directions(path, lam)
+    at = Sensitivity(path, np.array([[lam]]))
+    probe, directions = at.probe, adversary.worst_directions(at)
     breaking = adversary.breaking_noise(path, lam, radius, directions)
     outcome = Outcome(
         recoverable=True,
-        reason=f"Every λ in {describe_windows(windows)} returns exactly the cells nearest the spikes.",
+        reason=f"Every λ in {describe_windows(windows)} returns exactly the spikes' cells.",
         windows=windows,
         lam=lam * scale,
         noise_radius=radius * scale,
@@ -164,7 +168,8 @@ def _confirmed(
         return replace(outcome, _confirmation="cannot confirm: the margin is below its accuracy")
     cells = ", ".join(point(x) for x in case.design.grid.at(support[:SHOWN_CELLS]))
     cells = f"the cells at {cells}{', …' * (len(support) > SHOWN_CELLS)}" if cells else "no cell"
-    text = f"{'confirms' if confirmed else 'CONTRADICTS this'}: at λ = {lam:.6g}{how} it returns {cells}"
+    opinion = "confirms" if confirmed else "contradicts this"
+    text = f"{opinion}: at λ = {lam:.6g}{how} it returns {cells}"
     if confirmed:
         return replace(outcome, confirmed=True, _confirmation=text)
     reason = f"The prediction and the full solver disagree. The prediction was: {outcome.reason}"

@@ -13,7 +13,7 @@ from certify import arithmetic
 from certify.arithmetic import midpoint, to_float
 from certify.certificates import restricted
 from certify.certificates.columns import GridColumns
-from certify.certificates.conditions import Inverse
+from certify.certificates.conditions import Inverse, sign_gram
 from certify.certificates.support import Supports, off_support, score_gradients, scores
 from certify.inputs import Array
 
@@ -91,7 +91,8 @@ class Path:
     def correlations(self, change: Array) -> Array:
         """Return c = Γ*(y − Γ_I z) with shape (rows, L, q, n), for z − z* of shape (rows, L, k)."""
         fitted = change @ self.cross.reshape(*self.cross.shape[:2], -1)
-        return self.remainder[:, None] - fitted.reshape(*fitted.shape[:2], *self.cross.shape[2:])
+        fitted = fitted.reshape(*fitted.shape[:2], *self.cross.shape[2:])
+        return np.subtract(self.remainder[:, None], fitted, out=fitted)
 
     def highest_lam(self) -> Array:
         """Return a λ above which the restricted minimiser is 0."""
@@ -151,8 +152,11 @@ class Path:
         def spread(field: Array) -> Array:
             return field.repeat(lam.size // len(field), axis=0)
 
-        solve = restricted.solve_nonnegative if self.nonnegative else restricted.solve_groups
-        solution = solve(spread(self.gram), spread(self.target), spread(remainder), lam.ravel())
+        problem = spread(self.gram), spread(self.target), spread(remainder), lam.ravel()
+        if self.nonnegative:
+            solution = restricted.solve_nonnegative(*problem)
+        else:
+            solution = restricted.solve_groups(*problem, self._guess(remainder, floats))
         change, rate = (v.reshape(*lam.shape, -1) for v in (solution.change, solution.rate))
         active = solution.active.reshape(*lam.shape, -1)
         groups = (*lam.shape, spikes, size)
@@ -171,6 +175,21 @@ class Path:
         errors = np.stack([force * growth, force * growth**2], -1)
         signs = to_float(inside / lam[..., None, None]).reshape(change.shape).clip(-1, 1)
         return Probe(margins, slopes, errors, culprits, signs, change, active)
+
+    def _guess(self, remainder: Array, lam: Array) -> Array:
+        """Return ‖zᵢ‖/λ as it would be if the signs stayed those of the least-squares fit."""
+        fit = self.target + restricted.apply(self.inverse, remainder).reshape(
+            -1, *self.target.shape[1:]
+        )
+        sizes, signs = to_float(arithmetic.norm(fit)), to_float(score_gradients(fit, False))
+        # Holding the signs leaves one unknown a spike, whose Gram matrix is that of (N).
+        shrinkage = arithmetic.solve(
+            sign_gram(to_float(self.gram), signs), np.ones((*sizes.shape, 1))
+        )
+        tame = ((shrinkage > 0) & (shrinkage < 4)).all(1) & (self.conditioning[:, None] < 30)
+        sizes = np.where(tame, sizes, to_float(arithmetic.norm(self.target)))
+        guess = sizes[:, None] / lam[..., None] - np.where(tame, shrinkage[..., 0], 1)[:, None]
+        return guess.reshape(lam.size, -1)
 
     def _clean(self, lam: Array, change: Array, rate: Array) -> tuple[Array, Array, Array]:
         correlations = self.correlations(change)
@@ -191,7 +210,7 @@ class Path:
         units = score_gradients(inside, self.nonnegative)
         along = 1 if self.nonnegative else units
         if self.nonnegative:
-            active = active.reshape(inside.shape).any(-1)
+            active = np.asarray(active.reshape(inside.shape).any(-1))
 
         def level(z: Array, c: Array) -> Array:
             return np.where(active, (along * z).sum(-1), (units * c).sum(-1))

@@ -35,6 +35,7 @@ class Sensitivity:
     cell's two columns are in use.
 
     Attributes:
+        probe: The margins there.
         inverse: (rows, L, k, k) J⁻¹.
         z: (rows, L, groups, q) the minimiser.
         vanishing: (rows, L, groups) the noise below which each group stays.
@@ -44,8 +45,8 @@ class Sensitivity:
 
     def __init__(self, path: Path, lam: Array) -> None:
         self.path, self.lam = path, lam
-        probe = path.probe(np.arange(len(lam)), lam)
-        self.inside = (probe.margins > probe.errors).all(-1)
+        self.probe = probe = path.probe(np.arange(len(lam)), lam)
+        self.inside = np.asarray((probe.margins > probe.errors).all(-1))
         blur = lam[..., None] * probe.errors
         z = path.target[:, None] + probe.change.reshape(*lam.shape, *path.target.shape[1:])
         self.correlations, self.cross = path.correlations(probe.change), path.cross

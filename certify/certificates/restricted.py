@@ -15,6 +15,8 @@ from certify.inputs import Array
 
 MAX_NEWTON_STEPS = 60
 MAX_HALVINGS = 30
+# A smaller residual would be lost in the rounding of the Gram matrix itself.
+ULPS_OF_RESIDUAL = 64
 # Block pivoting is fast but can cycle. After this many sweeps, Murty's rule ends it.
 BLOCK_PIVOTS = 5
 
@@ -110,9 +112,10 @@ def _iterate(gram: Array, target: Array, remainder: Array, lam: Array, eta: Arra
     return _Iterate(eta, change, lengths, objective, response, hessian)
 
 
-def solve_groups(gram: Array, target: Array, remainder: Array, lam: Array) -> Restricted:
-    """Solve the restricted group Lasso by projected Newton steps on ηᵢ = ‖zᵢ‖/λ."""
-    guess = to_float(arithmetic.norm(target) / lam[:, None]) - 1
+def solve_groups(
+    gram: Array, target: Array, remainder: Array, lam: Array, guess: Array
+) -> Restricted:
+    """Solve the restricted group Lasso by projected Newton on ηᵢ = ‖zᵢ‖/λ, from `guess`."""
     state = _iterate(gram, target, remainder, lam, arithmetic.like(gram, np.maximum(guess, 0)))
     data_size = np.abs(to_float(remainder)).sum(-1)
     residual = np.full(len(lam), np.inf)
@@ -122,8 +125,8 @@ def solve_groups(gram: Array, target: Array, remainder: Array, lam: Array) -> Re
         positive = to_float(state.eta[rows]) > 0
         now = np.where(positive, np.abs(excess), np.maximum(excess, 0)).max(-1)
         mass = data_size[rows] + np.abs(to_float(state.change[rows])).sum(-1)
-        floor = 8 * arithmetic.epsilon(gram) * (1 + mass / to_float(lam[rows]))
-        stalled = (now > residual[rows] / 2) & (now < 1000 * floor)
+        floor = ULPS_OF_RESIDUAL * arithmetic.epsilon(gram) * (1 + mass / to_float(lam[rows]))
+        stalled = (now > residual[rows] / 2) & (now < 100 * floor)
         residual[rows] = now
         going = (now > floor) & ~stalled
         rows = rows[going]

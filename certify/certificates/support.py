@@ -1,4 +1,4 @@
-"""A batch of supports I, with Γ_I*Γ, the target z* and the penalty that the method puts on a cell."""
+"""A batch of supports I, with Γ_I*Γ and the direction of z*; and how a method scores a cell."""
 
 from dataclasses import dataclass
 
@@ -92,7 +92,7 @@ def _taylor_coefficients(columns: GridColumns, cells: Array, places: Array, shif
 
 
 def scores(correlations: Array, nonnegative: bool) -> Array:
-    """Return what each cell sets against λ: ‖cⱼ‖, or for C-BP its larger column. c is (..., q, n)."""
+    """Return what cells set against λ: ‖cⱼ‖, or C-BP's larger column. c is (..., q, n)."""
     if nonnegative:
         return arithmetic.maximum(correlations[..., 0, :], correlations[..., 1, :])
     return arithmetic.norm(correlations.swapaxes(-1, -2))

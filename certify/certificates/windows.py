@@ -12,7 +12,7 @@ import numpy as np
 from certify.certificates.path import ALIVE, CLEAN, Path
 from certify.inputs import Array
 
-FIRST_NODES = 9
+FIRST_PARTS = 8
 PARTS_A_SPLIT = 4
 MAX_SPLITS = 30
 MAX_INTERVALS_A_ROW = 400
@@ -57,6 +57,11 @@ class _Nodes:
     def take(self, chosen: Array) -> "_Nodes":
         return _Nodes(*(field[chosen] for field in vars(self).values()))
 
+    def around(self, inner: "_Nodes") -> "_Nodes":
+        """Put more samples between the two ends of each interval."""
+        pairs = list(zip(vars(self).values(), vars(inner).values(), strict=True))[1:]
+        return _Nodes(self.row, *(np.concatenate([f[:, :1], g, f[:, 1:]], 1) for f, g in pairs))
+
     def intervals(self) -> "_Nodes":
         row, *fields = vars(self).values()
         pairs = (np.stack([f[:, :-1], f[:, 1:]], 2).reshape(-1, 2, *f.shape[2:]) for f in fields)
@@ -74,9 +79,7 @@ def find_windows(
     blur, complete = np.zeros(count), np.ones(count, bool)
     which = list(watched)
 
-    def sample(rows: Array, low: Array, high: Array, nodes: int) -> _Nodes:
-        mu = low[:, None] * (high / low)[:, None] ** np.linspace(0, 1, nodes)
-        mu[:, -1] = high
+    def sample(rows: Array, mu: Array) -> _Nodes:
         probe = path.probe(rows, 1 / mu)
         margins, errors = probe.margins[..., which], probe.errors[..., which]
         margins, errors = np.where(
@@ -85,9 +88,10 @@ def find_windows(
         unsure = (margins > -errors).all(-1) & (margins <= errors).any(-1)
         complete[rows[unsure.any(-1)]] = False
         slopes = np.nan_to_num(probe.slopes[..., which])
-        return _Nodes(rows, mu, margins + errors, slopes, probe.signs, unsure).intervals()
+        return _Nodes(rows, mu, margins + errors, slopes, probe.signs, unsure)
 
-    pending = sample(np.arange(count), 1 / top, 1 / bottom, FIRST_NODES)
+    first_nodes = np.column_stack([1 / top, _between(1 / top, 1 / bottom, FIRST_PARTS), 1 / bottom])
+    pending = sample(np.arange(count), first_nodes).intervals()
     found = []
     for splits_left in reversed(range(MAX_SPLITS)):
         excluded, plain = _classify(pending)
@@ -99,11 +103,17 @@ def find_windows(
         pending = pending.take(open_ & ~crowded[pending.row])
         if not len(pending.row):
             break
-        pending = sample(pending.row, pending.mu[:, 0], pending.mu[:, 1], PARTS_A_SPLIT + 1)
+        inner = sample(pending.row, _between(pending.mu[:, 0], pending.mu[:, 1], PARTS_A_SPLIT))
+        pending = pending.around(inner).intervals()
     kept = _Nodes(*map(np.concatenate, zip(*(vars(part).values() for part in found), strict=True)))
     row, first, last = _positive_parts(path, kept, np.array(which), blur)
     low = np.where(last >= 1 / bottom[row], 0, 1 / last)
     return Windows(row, low, 1 / first, np.where(complete, blur, np.inf), complete)
+
+
+def _between(low: Array, high: Array, parts: int) -> Array:
+    """Return the points that cut each range into parts of equal ratio."""
+    return low[:, None] * (high / low)[:, None] ** (np.arange(1, parts) / parts)
 
 
 def _classify(intervals: _Nodes) -> tuple[Array, Array]:
@@ -167,7 +177,7 @@ def _positive_parts(
 
 
 def _roots(path: Path, rows: Array, mu: Array, ends: Array, margin: Array) -> tuple[Array, Array]:
-    """Return the root of each raised margin in its bracket, and its relative distance from the true one."""
+    """Return each raised margin's root in its bracket, and its relative distance from the true."""
     low, high = mu.T.copy()
     rising = ends[:, 1] > 0
     roots = low + (high - low) * ends[:, 0] / (ends[:, 0] - ends[:, 1])

@@ -1,0 +1,29 @@
+import numpy as np
+
+from certify import arithmetic
+
+
+def test_a_float_is_read_as_the_decimal_it_prints_as():
+    with arithmetic.precision(200) as lift:
+        ball = lift([0.8])[0]
+        assert (5 * ball).contains(4)
+        assert not ball.contains(0.8)  # the binary number
+
+
+def test_the_matrix_root_encloses_the_true_one():
+    root = np.array([[3, 1, 0], [1, 2, -1], [0, -1, 5]])
+    with arithmetic.precision(128) as lift:
+        found = arithmetic.matrix_sqrt(lift(root @ root)[None])[0]
+        assert all(
+            ball.contains(int(entry)) for ball, entry in zip(found.flat, root.flat, strict=True)
+        )
+        assert arithmetic.radius(found).max() < 1e-30
+
+
+def test_a_singular_system_gives_nan_in_its_own_row_only():
+    stack = np.array([[[1.0, 2], [2, 4]], [[2, 0], [0, 4]]])
+    for bits in (53, 128):
+        with arithmetic.precision(bits) as lift:
+            inverse = arithmetic.to_float(arithmetic.inverse(lift(stack)))
+        assert np.isnan(inverse[0]).all()
+        np.testing.assert_array_equal(inverse[1], np.diag([0.5, 0.25]))
