@@ -1,0 +1,169 @@
+"""BLASSO, CBLasso and least squares over the continuum, by inserting peaks and sliding them."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from certify import inputs
+from certify.inputs import Array
+from certify.model.grid import Grid
+from certify.model.operator import Operator
+from certify.model.spikes import Spikes
+from certify.solvers.descent import Fit, Penalty, slide
+from certify.solvers.peaks import Peaks, find_peaks
+from certify.solvers.region import Region
+from certify.solvers.scan import Scan
+from certify.solvers.signal import Signal, signal
+
+# A refit ends when the gradient is this far below ‖r‖, so far below any statistical error.
+REFIT_TOL = 1e-9
+MAX_ROUNDS = 200
+MAX_STALLS = 3
+MAX_SPIKES = 20_000
+# Peaks below this share of the highest wait a round: they may be its side lobes.
+INSERTED_SHARE = 0.4
+# Until no peak is this far above the level, spikes are slid only roughly.
+CLEAR_EXCESS = 1.05
+# Peaks whose atoms are more coherent than this are not inserted together.
+MAX_COHERENCE = 0.7
+COHERENCE_BATCH = 256
+
+
+@dataclass(frozen=True)
+class Solution:
+    """A fit, and the dual vector p = residual/bound, which has |⟨φ̂(x), p⟩| ≤ 1 in the region.
+
+    Attributes:
+        gap: The relative duality gap between `fit` and p.
+        level: The weight of the penalty against ½‖r‖² at which p was found.
+    """
+
+    fit: Fit
+    residual: Signal
+    bound: float
+    level: float
+    gap: float
+
+
+def refit(
+    operator: Operator,
+    samples: ArrayLike | Spikes,
+    spikes: Spikes,
+    *,
+    bounds: Grid | ArrayLike | None = None,
+) -> Spikes:
+    """Minimise ‖y − Σ aᵢφ(xᵢ)‖² locally in the amplitudes and positions, starting from `spikes`.
+
+    The spikes keep their number and order. Amplitudes are complex if the data or the atoms are.
+
+    Args:
+        operator: What is measured.
+        samples: The data y, or spikes that stand for their noiseless data.
+        spikes: Where to start.
+        bounds: A grid, or one (low, high) an axis, within which the positions stay.
+    """
+    inputs.instance(operator, "operator", Operator)
+    data, region = signal(operator, samples), Region.of(operator, bounds)
+    x = region.place(operator.points_of(spikes))
+    if not len(x):
+        return spikes
+    amplitudes = spikes.amplitudes if data.is_complex else spikes.amplitudes.real
+    fit = least_squares(Fit(data, x, amplitudes / operator.normalizer(x)[:, 0, 0]), region)
+    return Spikes(fit.x, fit.amplitudes)
+
+
+def least_squares(fit: Fit, region: Region, tol: float = REFIT_TOL) -> Fit:
+    """Return `fit` slid to a local minimum of ‖r‖²."""
+    return slide(fit, Penalty(), region, tol)
+
+
+def peaks_of(scan: Scan, residual: Signal, **options: float | Array | None) -> Peaks:
+    """Return `find_peaks` of the correlation with a signal."""
+    return find_peaks(scan, residual.correlate, residual.correlate_grid, **options)  # type: ignore[arg-type]
+
+
+def minimise(
+    scan: Scan, fit: Fit, penalty: Penalty, tol: float, peaks: Peaks | None = None
+) -> Solution:
+    """Minimise ½‖r‖² + level·‖μ‖ over all measures on the scan's region, to a relative gap `tol`.
+
+    Args:
+        scan: The operator and the region.
+        fit: Where to start.
+        penalty: The level, which may follow ‖r‖.
+        tol: The gap at which to stop. The result says what was reached.
+        peaks: The peaks of the start's residual, if they are known.
+    """
+    best, stalls = math.inf, 0
+    if peaks is None:
+        fit = slide(fit, penalty, scan.region, tol / 100)
+    for rounds_left in reversed(range(MAX_ROUNDS)):
+        level = penalty.level(fit.residual.norm)
+        peaks = peaks or peaks_of(
+            scan,
+            fit.residual,
+            above=level,
+            share=INSERTED_SHARE,
+            known=fit.x,
+            rough_above=CLEAR_EXCESS * level,
+        )
+        solution = _solution(fit, penalty, peaks.top)
+        stalls, best = (0, solution.gap) if solution.gap < best / 2 else (stalls + 1, best)
+        value = penalty.objective(fit)
+        done = solution.gap <= tol and (len(fit) or peaks.top <= level * (1 + tol))
+        if done or not rounds_left or len(fit) >= MAX_SPIKES:
+            break
+        fit = slide(_insert(scan, fit, peaks, level, tol), penalty, scan.region, tol / 100)
+        peaks = None
+        if penalty.objective(fit) < value * (1 - tol):
+            stalls = 0
+        if stalls >= MAX_STALLS:
+            break
+    return solution
+
+
+def _solution(fit: Fit, penalty: Penalty, top: float) -> Solution:
+    """Return the fit with its gap, given the supremum `top` of its residual's correlation."""
+    residual, norm = fit.residual, fit.residual.norm
+    level = penalty.level(norm)
+    bound = max(top, level)
+    # Written as a sum of terms that are each ≥ 0, the gap loses no digits to cancellation.
+    aligned = np.vdot(fit.amplitudes, residual.correlate(fit.x)[:, 0]).real if len(fit) else 0.0
+    gap = fit.mass - aligned / bound
+    if level > penalty.floor:
+        gap += norm**2 * (1 / level - 1 / bound)
+    else:
+        gap += norm**2 * (1 - level / bound) ** 2 / (2 * level)
+    primal = fit.mass + norm**2 / level / (1 if level > penalty.floor else 2)
+    return Solution(fit, residual, bound, level, max(float(gap / primal), 0.0))
+
+
+def _insert(scan: Scan, fit: Fit, peaks: Peaks, level: float, tol: float) -> Fit:
+    """Add spikes at the peaks above the level, as large as lowers the objective most."""
+    heights = np.abs(peaks.values)
+    rising = np.flatnonzero(heights > max(level * (1 + tol / 10), INSERTED_SHARE * peaks.top))
+    # No solution needs more spikes than the data have real numbers.
+    room = 2 * math.prod(scan.operator.shape or (MAX_SPIKES,))
+    rising = rising[: min(room, MAX_SPIKES - len(fit))]
+    if not len(rising):
+        return fit
+    rising = rising[incoherent(scan.operator, peaks.points[rising])]
+    x, excess = peaks.points[rising], heights[rising] - level
+    c = excess * np.sign(peaks.values[rising])
+    # Along c the objective is a parabola, whose second derivative is ‖Σ cᵢφ̂(xᵢ)‖².
+    added = Fit(fit.data.zero(), x, c).residual.norm
+    c = c * min(1.0, excess @ excess / added**2)
+    return Fit(fit.data, np.concatenate([fit.x, x]), np.concatenate([fit.c, c]))
+
+
+def incoherent(operator: Operator, x: Array) -> Array:
+    """Say which of the first points have no earlier one with nearly the same atom."""
+    keep = np.ones(len(x), bool)
+    if len(x) > 1:
+        first = x[:COHERENCE_BATCH]
+        gram = np.abs(operator.inner(first, first)[:, 0, :, 0])
+        norms = np.sqrt(gram.diagonal())
+        keep[: len(first)] = ~np.tril(gram > MAX_COHERENCE * np.outer(norms, norms), -1).any(1)
+    return keep
