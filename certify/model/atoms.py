@@ -133,7 +133,7 @@ def _samples(values: object) -> Array:
     return inputs.frozen(samples)
 
 
-def _variables(variables: Any) -> tuple[str, ...]:
+def _variables(variables: Any) -> tuple[Any, ...]:
     given = variables if isinstance(variables, list | tuple) else [variables]
     if not 1 <= len(given) <= MAX_VARIABLES:
         raise InputError(f"an atom has 1 to {MAX_VARIABLES} variables, not {len(given)}")

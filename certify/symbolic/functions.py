@@ -123,7 +123,8 @@ def _float_jinc(q: Array, order: Fraction) -> Array:
         bessel = _special().jv(nu, u)
     values = np.asarray(math.gamma(nu + 1) * bessel * (2 / u) ** nu)
     small = q < nu + 1
-    near, series = q[small], 1.0
+    near = q[small]
+    series = np.ones_like(near)
     for k in range(_SERIES_TERMS, 0, -1):
         series = 1 - series * near / (4 * k * (nu + k))
     values[small] = series

@@ -242,6 +242,8 @@ def _power(base: sympy.Expr, exponent: sympy.Expr) -> sympy.Expr:
             multiplier, rest = term.as_coeff_Mul()
             if isinstance(rest, sympy.log) or (rest.is_number and rest.has(sympy.log)):
                 _check_exponent(rest, multiplier)
+        if root is sympy.E and total.is_number and abs(complex(total).real) > MAX_EXPONENT:
+            raise _out_of_range()
         if root is not sympy.E:
             _check_exponent(root, total.as_independent(*total.free_symbols, as_Add=True)[0])
     return _checked(sympy.Pow(base, exponent))

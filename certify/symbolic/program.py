@@ -105,7 +105,7 @@ class Program:
             function: Gives the operation for a name in `FUNCTIONS` and its parameter.
         """
         start = [None if n.constant is None else constant(n.constant) for n in self.nodes]
-        steps = []
+        steps: list[tuple[int, Any, int, int | None]] = []
         for place, node in enumerate(self.nodes):
             if node.operands:
                 first, *second = (self._place[operand] for operand in node.operands)
@@ -135,8 +135,8 @@ def _ball_step(name: str, p: Any) -> Callable[[Any], Any]:
 def float_constant(value: sympy.Expr) -> Any:
     """Return the float64 or complex128 nearest an exact constant."""
     with balls.precision(256):
-        number = complex(ball_constant(value))
-    return np.complex128(number) if number.imag else np.float64(number.real)
+        ball = ball_constant(value)
+    return np.complex128(complex(ball)) if isinstance(ball, acb) else np.float64(float(ball))
 
 
 def ball_constant(value: sympy.Expr) -> Any:

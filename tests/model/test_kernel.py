@@ -154,6 +154,7 @@ def test_matern_kernels_have_only_their_derivatives(nu, smoothness):
         ("1/x^2", None, "no finite"),
         ("3", None, "does not depend"),
         ("exp(I*x)", None, "must be real"),
+        ("exp(-x^2) + 1e-200*I^1e-200", None, "must be real"),
         ("-exp(-x^2)", None, "κ.0. = -1"),
         ("exp(-x^4)", None, "not negative"),
         ("exp(-x^2 - x^4)", None, "κ⁗"),

@@ -54,6 +54,7 @@ def test_sympy_symbols_are_matched_by_name():
         *("(((3*x)^999)^999)^999", "exp(1e12*log(3))", "exp(x*(1e12*log(3) + x))", "1e-999"),
         *("(3^(1e12*x))^(1/x)", "exp(exp(exp(exp(9))))", "gamma(1e9)", "besselj(1e9, x)"),
         *("besselj(x, 1)", "2^(x + 1e12)", "exp(1e12*x*log(3))^(1/x)", "1e300*1e300"),
+        *("exp(1e9*yv(-1, 1e-200))", "max(x, I)", "max(x, acosh(0.3))"),
         *("-" * 3000 + "x", "(" * 1000 + "x" + ")" * 1000, "sin(" * 30 + "x" + ")" * 30),
         *("x+" * 5000 + "x", "9" * 3000, None, 3, b"x"),
         sympy.Function("f")(x),
