@@ -69,7 +69,7 @@ def worst_directions(at: Sensitivity) -> Directions:
     near = np.argsort(gaps, kind="stable")[: 8 * k]
     near = near[~np.isin(near % cells, support)]
     if len(near):
-        near = near[np.argsort(at.appearing(near[None])[0, 0])[:ATTACKED_CELLS]]
+        near = near[at.appearing(near[None], first_order=True)[0, 0].argsort()[:ATTACKED_CELLS]]
     absorbed, units = (field[0, 0] for field in at.response(near[None]))
     entries = np.eye(size)[near // cells] if path.nonnegative else units.T
     outside = (np.eye(len(near))[:, :, None] * entries).reshape(len(near), len(near) * size)

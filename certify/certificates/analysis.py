@@ -10,11 +10,11 @@ import numpy as np
 from certify import arithmetic
 from certify.arithmetic import FLOAT_BITS, to_float
 from certify.certificates import conditions
+from certify.certificates.best_lam import best_lams
 from certify.certificates.columns import GridColumns
 from certify.certificates.conditions import PRECISIONS, RANK_BITS
 from certify.certificates.path import LEAST_LAM, Path, noiseless_path
 from certify.certificates.placement import Placement
-from certify.certificates.radius import best_lams
 from certify.certificates.support import off_support, scores, supports
 from certify.certificates.windows import Windows, find_windows
 from certify.designs.grid_design import GridDesign

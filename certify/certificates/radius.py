@@ -1,18 +1,20 @@
-"""A noise radius that is guaranteed to keep the support, and the λ that maximises it.
+"""A noise radius that is guaranteed to keep the support.
 
 Noise w moves the restricted minimiser by Δ, with KΔ + λ(sign(z + Δ) − sign(z)) = Γ_I*w. Let
 H = diag(Qᵢ/‖zᵢ‖) be the derivative of the sign, and J = K + λH.
 
 - No spike vanishes. Monotonicity of the sign gives Δ*(K + ¾λH)Δ ≤ ‖w‖² while ‖Δᵢ‖ ≤ ‖zᵢ‖, which
   bounds θᵢ = ‖Δᵢ‖/‖zᵢ‖.
-- No spike appears. With Bⱼ = Γⱼ*Γ_I J⁻¹, the correlation cⱼ moves by Lⱼw + λBⱼR, where
-  Lⱼ = Γⱼ* − BⱼΓ_I* and the sign's remainder obeys ‖Rᵢ‖ ≤ θᵢ²·min(√2, 1/(√3(1 − θᵢ))).
+- No spike appears, by the best of three bounds on how the correlation cⱼ moves.
+  1. By at most ‖Γⱼ‖‖w‖, as the dual solution is a projection of y/λ.
+  2. By Lⱼw + λBⱼR, where Bⱼ = Γⱼ*Γ_I J⁻¹, Lⱼ = Γⱼ* − BⱼΓ_I*, and the sign's remainder obeys
+     ‖Rᵢ‖ ≤ θᵢ²·min(√2, 1/(√3(1 − θᵢ))). This is sharp for small noise.
+  3. By Γⱼ*P⊥w + λAⱼΔs, where Aⱼ = Γⱼ*Γ_I K† and the change Δs of the signs costs energy:
+     ‖w‖² ≥ ‖P⊥w‖² + λ² Σ stiffnessᵢ‖Δsᵢ‖². This is the best for large noise.
 
 With one real column a group, H and R vanish and the radius is exact. `docs/mathematics.md` has
 the proofs.
 """
-
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -20,12 +22,7 @@ from certify import arithmetic
 from certify.arithmetic import midpoint, to_float
 from certify.certificates.path import ALIVE, CLEAN, Path
 from certify.certificates.support import off_support, score_gradients
-from certify.certificates.windows import Windows
 from certify.inputs import Array
-
-# The search for the best λ ends when concavity leaves no more than this share to gain.
-RADIUS_TOLERANCE = 1e-4
-MAX_SEARCH_ROUNDS = 24
 
 
 class Sensitivity:
@@ -45,6 +42,7 @@ class Sensitivity:
 
     def __init__(self, path: Path, lam: Array) -> None:
         self.path, self.lam = path, lam
+        self._nearest = 2 * path.gram.shape[-1]  # about the support's neighbours
         self.probe = probe = path.probe(np.arange(len(lam)), lam)
         self.inside = np.asarray((probe.margins > probe.errors).all(-1))
         blur = lam[..., None] * probe.errors
@@ -101,65 +99,87 @@ class Sensitivity:
 
     def response(self, cells: Array) -> tuple[Array, Array]:
         """Return Bⱼ* (rows, L, k, q, M) and sign(cⱼ) (rows, L, q, M), for cells (rows, M)."""
-        cross = np.take_along_axis(self.cross, cells[:, None, None, :], -1)
-        absorbed = self.inverse @ cross.reshape(len(cells), 1, cross.shape[1], -1)
-        near = np.take_along_axis(self.correlations, cells[:, None, None, :], -1)
+        near = _at(self.correlations, cells)
         if self.path.nonnegative:
             units = np.ones(near.shape)
         else:
             units = score_gradients(near.swapaxes(-1, -2), nonnegative=False).swapaxes(-1, -2)
-        return absorbed.reshape(*self.lam.shape, *cross.shape[1:]), units
+        return _times(self.inverse, _at(self.cross, cells)[:, None]), units
 
-    def appearing(self, cells: Array) -> Array:
+    def appearing(self, cells: Array, *, first_order: bool = False) -> Array:
         """Return the noise below which each of these cells (rows, M) stays 0: (rows, L, M)."""
-        path = self.path
+        lam = self.lam[..., None]
+        gaps = np.take_along_axis(self.gaps, cells[:, None, :], -1) / lam
+        on_support = np.isinf(gaps)
+        gaps = np.where(on_support, 0, gaps)
         absorbed, units = self.response(cells)
-        cross = np.take_along_axis(self.cross, cells[:, None, None, :], -1)[:, None]
-        refitted = path.gram[:, None] @ absorbed.reshape(*absorbed.shape[:3], -1)
-        rest = refitted.reshape(absorbed.shape) - 2 * cross
+        radial, total = self._unabsorbed(cells, absorbed, units)
+        linear = np.where(on_support, np.inf, lam * gaps / np.sqrt(radial))
+        if first_order or self.z.shape[-1] == 1:
+            return linear
+
+        def reach(radial: Array, quadratic: Array) -> Array:
+            """Solve ‖c‖² + 2ρ‖c‖√radial + ρ²·quadratic = λ² for ρ."""
+            slope, room = (1 - gaps) * np.sqrt(radial), gaps * (2 - gaps)
+            return np.asarray(lam * room / (slope + np.sqrt(slope**2 + quadratic * room) + 1e-300))
+
+        # Both bounds hold up to this noise, which fixes the largest θᵢ.
+        ceiling = linear[..., : self._nearest].min(-1, keepdims=True)
+        vanishing = np.clip(self.vanishing, 1e-100 * lam, 1e100 * lam)
+        theta = np.minimum(ceiling / vanishing, 1)
+        remainder = np.sqrt(2) / np.maximum(1, np.sqrt(6) * (1 - theta)) * (lam / vanishing) ** 2
+        bent = np.einsum("rls,rlsm->rlm", remainder, np.sqrt(self._block_squares(absorbed)))
+        best = np.maximum(
+            reach(radial, total + 2 * bent), reach(*self._energy(cells, units, theta))
+        )
+        return np.where(on_support, np.inf, np.minimum(best, ceiling))
+
+    def _unabsorbed(self, cells: Array, absorbed: Array, units: Array) -> tuple[Array, Array]:
+        """Return ‖Lⱼ*sign(cⱼ)‖² and a bound on ‖Lⱼ‖², for Lⱼ = Γⱼ* − BⱼΓ_I* with this Bⱼ*."""
+        path, gain = self.path, self.path.columns.largest_norm
+        rest = _times(path.gram[:, None], absorbed) - 2 * _at(self.cross, cells)[:, None]
         own = self.own[cells].transpose(0, 2, 3, 1)[:, None]
         square = own + np.einsum("rlkam,rlkbm->rlabm", absorbed, rest)  # LⱼLⱼ*, up to symmetry
-        gain = path.columns.largest_norm
+        radial = np.einsum("rlam,rlam->rlm", units, np.einsum("rlabm,rlbm->rlam", square, units))
         pad = path.rounding * path.gram.shape[-1] * (gain + gain**2 * path.conditioning) ** 2
-        radial = to_float(
-            np.einsum("rlam,rlam->rlm", units, np.einsum("rlabm,rlbm->rlam", square, units))
+        radial, total = to_float(radial), to_float(np.einsum("rlaam->rlm", square))
+        return np.maximum(radial, 0) + pad[:, None, None], np.maximum(total, 0) + pad[:, None, None]
+
+    def _energy(self, cells: Array, units: Array, theta: Array) -> tuple[Array, Array]:
+        """Return the linear and the quadratic coefficient of the energy bound."""
+        path, lam = self.path, self.lam[..., None]
+        spectrum = np.linalg.eigvalsh(to_float(path.gram))
+        largest = spectrum[:, -1, None, None]
+        least = np.maximum(spectrum[:, :1, None] - 1e-9 * largest, 0)
+        lengths = np.where(self.inside[..., None], arithmetic.norm(self.z), 1)
+        eta = to_float(lengths) / lam
+        stiffness = (
+            1 / largest + eta * (2 - theta) + least * eta**2 * (1 + np.sqrt(1 - theta**2)) / 2
         )
-        radial = np.sqrt(np.maximum(radial, 0) + pad[:, None, None])
 
-        lam = self.lam[..., None]
-        gaps = np.take_along_axis(self.gaps, cells[:, None, :], -1)
-        on_support = np.isinf(gaps)
-        gaps = np.where(on_support, 0, gaps / lam)
-        if self.z.shape[-1] == 1:
-            return np.where(on_support, np.inf, lam * gaps / radial)
+        projected = _times(path.inverse[:, None], _at(self.cross, cells)[:, None])  # Aⱼ*
+        radial, total = self._unabsorbed(cells, projected, units)
+        pull = np.einsum("rlkam,rlam->rlkm", projected, units).reshape(*self.z.shape, -1)
+        signs = self.z / lengths[..., None]
+        along = np.einsum("rlsqm,rlsq->rlsm", pull, signs)
+        across = to_float(pull - along[:, :, :, None] * signs[..., None])
+        radial = radial + np.einsum("rlsqm,rlsqm,rls->rlm", across, across, 1 / stiffness)
+        total = total + (self._block_squares(projected) / stiffness[..., None]).sum(2)
+        return radial, total + (np.maximum(-to_float(along), 0) / stiffness[..., None]).max(2)
 
-        def reach(quadratic: Array) -> Array:
-            """Solve ‖c‖² + 2ρ‖c‖·radial + ρ²·quadratic = λ² for ρ."""
-            linear, room = (1 - gaps) * radial, gaps * (2 - gaps)
-            return np.asarray(
-                lam * room / (linear + np.sqrt(linear**2 + quadratic * room) + 1e-300)
-            )
-
-        total = np.maximum(to_float(np.einsum("rlaam->rlm", square)), 0) + pad[:, None, None]
-        vanishing = np.maximum(self.vanishing, 1e-100 * lam)
-        first = np.where(on_support, np.inf, reach(total)).min(-1, keepdims=True)
-        theta = np.minimum(first / vanishing, 0.9)
-        bound = np.minimum(np.sqrt(2), 1 / (np.sqrt(3) * (1 - theta))) * (lam / vanishing) ** 2
-        blocks = to_float(absorbed).reshape(*self.vanishing.shape, -1, cells.shape[-1])
-        bent = np.einsum(
-            "rls,rlsm->rlm", bound, np.sqrt(np.einsum("rlsam,rlsam->rlsm", blocks, blocks))
-        )
-        return np.where(on_support, np.inf, np.minimum(reach(total + 2 * bent), first))
+    def _block_squares(self, matrix: Array) -> Array:
+        """Return the squared Frobenius norm of each spike's block of Bⱼ*: (rows, L, s, M)."""
+        blocks = to_float(matrix).reshape(*matrix.shape[:2], self.z.shape[2], -1, matrix.shape[-1])
+        return np.einsum("rlsam,rlsam->rlsm", blocks, blocks)
 
     def radius(self) -> Array:
         """Return the guaranteed radius (rows, L); 0 outside the windows."""
-        # The dual solution is a projection of y/λ, so no cell moves faster than ‖Γⱼ‖. Only the
-        # cells that this leaves in doubt need the sharper bound.
+        # Only the cells that the first bound leaves in doubt need the other two.
         plain = self.gaps / self.path.columns.largest_norm
         order = np.argsort((plain / self.lam[..., None]).min(1), axis=-1)
         plain = np.take_along_axis(plain, order[:, None, :], -1)
         ceiling = np.where(self.inside, self.vanishing.min(-1), 0)
-        count = min(order.shape[-1], 2 * self.path.gram.shape[-1])
+        count = min(order.shape[-1], self._nearest)
         while True:
             sharp = np.maximum(self.appearing(order[:, :count]), plain[..., :count])
             radius = np.minimum(ceiling, np.nan_to_num(sharp.min(-1), nan=0, posinf=np.inf))
@@ -169,67 +189,20 @@ class Sensitivity:
             count += doubtful[-1] + 1
 
 
+def _at(field: Array, cells: Array) -> Array:
+    """Return the entries of (rows, ·, q, n) at the cells (rows, M)."""
+    return np.take_along_axis(field, cells[:, None, None, :], -1)
+
+
+def _times(matrix: Array, blocks: Array) -> Array:
+    """Multiply (rows, L, k, k) by (rows, ·, k, q, M)."""
+    product = matrix @ blocks.reshape(*blocks.shape[:3], blocks.shape[3] * blocks.shape[4])
+    return product.reshape(*product.shape[:3], *blocks.shape[3:])
+
+
 def noise_radii(path: Path, rows: Array, lam: Array) -> Array:
     """Return the guaranteed radius of `rows` at the values `lam` (len(rows), L)."""
     radii = np.empty(lam.shape)
     for block in path.blocks(rows, lam.shape[1]):
         radii[block] = Sensitivity(path.take(rows[block[0]]), lam[block]).radius()
     return radii
-
-
-@dataclass(frozen=True)
-class Choice:
-    """The best λ in each window, and the radius there."""
-
-    lam: Array
-    radius: Array
-
-
-def best_lams(path: Path, windows: Windows) -> Choice:
-    """Maximise the radius in each window.
-
-    It is about concave, with a kink at its top. Chords on either side of the best sample then
-    bound it from above, and meet near the kink: exactly on it for the Lasso.
-    """
-    lam = windows.low[:, None] + np.outer(windows.high - windows.low, np.arange(7) / 6)
-    radius = np.zeros(lam.shape)
-    radius[:, 1:-1] = noise_radii(path, windows.row, lam[:, 1:-1])
-    lam, radius = (np.pad(v, ((0, 0), (1, 1)), constant_values=np.nan) for v in (lam, radius))
-    lam, radius = _around_best(lam, radius)
-    going = np.flatnonzero(radius[:, 2] > 0)
-    for _ in range(MAX_SEARCH_ROUNDS):
-        trials, hope = _kinks(lam[going], radius[going])
-        more = hope > radius[going, 2] * (1 + RADIUS_TOLERANCE)
-        going, trials = going[more], trials[more]
-        if not len(going):
-            break
-        values = noise_radii(path, windows.row[going], trials)
-        merged = (
-            np.insert(old[going], [2, 3], new, axis=1)
-            for old, new in ((lam, trials), (radius, values))
-        )
-        lam[going], radius[going] = _around_best(*merged)
-    return Choice(lam[:, 2], radius[:, 2])
-
-
-def _around_best(lam: Array, radius: Array) -> tuple[Array, Array]:
-    """Keep the best inner sample, and two on each side."""
-    stencil = radius[:, 2:-2].argmax(-1)[:, None] + np.arange(5)
-    return np.take_along_axis(lam, stencil, -1), np.take_along_axis(radius, stencil, -1)
-
-
-def _kinks(lam: Array, radius: Array) -> tuple[Array, Array]:
-    """Return the next λ to try on each side of the best sample, and the most that they can give."""
-    with np.errstate(divide="ignore", invalid="ignore"):
-        widths = np.diff(lam)
-        slopes = np.diff(radius) / widths
-        before, own, after = slopes[:, :2], slopes[:, 1:3], slopes[:, 2:]
-        share = (own - after) / (before - after)
-        # Past a window's edge there is no chord, and the other one bounds the whole interval.
-        from_left, from_right = np.maximum(before, own), np.minimum(after, own)
-        rise = np.where(
-            np.isnan(before), own - from_right, from_left * np.nan_to_num(share, nan=1).clip(0, 1)
-        )
-        hope = radius[:, 1:3] + rise * widths[:, 1:3]
-    share = np.where((share > 1e-3) & (share < 1 - 1e-3), share, 0.5)
-    return lam[:, 1:3] + share * widths[:, 1:3], np.nan_to_num(hope).max(-1)

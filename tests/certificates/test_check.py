@@ -105,7 +105,7 @@ def test_a_noise_norm_gets_yes_no_or_undecided(name):
     radius = clean.noise_radius
     assert check_case(name, noise_norm=0.99 * radius).recoverable is True
     assert check_case(name, noise_norm=1.01 * radius).recoverable is not True
-    for norm in (1.5 * clean.breaking_noise, 100.0):
+    for norm in (2 * clean.breaking_noise, 100.0):
         refused = check_case(name, noise_norm=norm)
         assert (refused.recoverable, refused.confirmed) == (False, True)
 

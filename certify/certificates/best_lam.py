@@ -1,0 +1,72 @@
+"""The λ in each window at which the guaranteed noise radius is largest."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from certify.certificates.path import Path
+from certify.certificates.radius import noise_radii
+from certify.certificates.windows import Windows
+from certify.inputs import Array
+
+# The search ends when concavity leaves no more than this share to gain.
+RADIUS_TOLERANCE = 1e-4
+MAX_SEARCH_ROUNDS = 24
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The best λ in each window, and the radius there."""
+
+    lam: Array
+    radius: Array
+
+
+def best_lams(path: Path, windows: Windows) -> Choice:
+    """Maximise the radius in each window.
+
+    It is about concave, with a kink at its top. Chords on either side of the best sample then
+    bound it from above, and meet near the kink: exactly on it for the Lasso.
+    """
+    lam = windows.low[:, None] + np.outer(windows.high - windows.low, np.arange(7) / 6)
+    radius = np.zeros(lam.shape)
+    radius[:, 1:-1] = noise_radii(path, windows.row, lam[:, 1:-1])
+    lam, radius = (np.pad(v, ((0, 0), (1, 1)), constant_values=np.nan) for v in (lam, radius))
+    lam, radius = _around_best(lam, radius)
+    going = np.flatnonzero(radius[:, 2] > 0)
+    for _ in range(MAX_SEARCH_ROUNDS):
+        trials, hope = _kinks(lam[going], radius[going])
+        more = hope > radius[going, 2] * (1 + RADIUS_TOLERANCE)
+        going, trials = going[more], trials[more]
+        if not len(going):
+            break
+        values = noise_radii(path, windows.row[going], trials)
+        merged = (
+            np.insert(old[going], [2, 3], new, axis=1)
+            for old, new in ((lam, trials), (radius, values))
+        )
+        lam[going], radius[going] = _around_best(*merged)
+    return Choice(lam[:, 2], radius[:, 2])
+
+
+def _around_best(lam: Array, radius: Array) -> tuple[Array, Array]:
+    """Keep the best inner sample, and two on each side."""
+    stencil = radius[:, 2:-2].argmax(-1)[:, None] + np.arange(5)
+    return np.take_along_axis(lam, stencil, -1), np.take_along_axis(radius, stencil, -1)
+
+
+def _kinks(lam: Array, radius: Array) -> tuple[Array, Array]:
+    """Return the next λ to try on each side of the best sample, and the most that they can give."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        widths = np.diff(lam)
+        slopes = np.diff(radius) / widths
+        before, own, after = slopes[:, :2], slopes[:, 1:3], slopes[:, 2:]
+        share = (own - after) / (before - after)
+        # Past a window's edge there is no chord, and the other one bounds the whole interval.
+        from_left, from_right = np.maximum(before, own), np.minimum(after, own)
+        rise = np.where(
+            np.isnan(before), own - from_right, from_left * np.nan_to_num(share, nan=1).clip(0, 1)
+        )
+        hope = radius[:, 1:3] + rise * widths[:, 1:3]
+    share = np.where((share > 1e-3) & (share < 1 - 1e-3), share, 0.5)
+    return lam[:, 1:3] + share * widths[:, 1:3], np.nan_to_num(hope).max(-1)
