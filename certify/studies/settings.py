@@ -1,0 +1,164 @@
+"""How well one setting of τ, step and λ serves a sample of signals."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from certify.certificates.fixed_lam import at_lams
+from certify.designs.grid_design import GridDesign
+from certify.inputs import Array
+from certify.model.grid import Grid
+from certify.studies.layout import Layout, nearest_node
+from certify.studies.statistics import binomial_interval
+
+OBJECTIVES = ("share", "radius")
+# The first λ to try, over the norm of the weakest spike's data, near which that spike is lost.
+# Close spikes of one sign help each other, and can outlast it.
+LAM_LADDER = np.r_[0.003, 0.01, 0.03, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.96, 1.05, 1.25, 1.6, 2]
+LAM_ROUNDS, LAM_POINTS = 2, 6
+LEAST_CELLS = 4
+
+
+@dataclass(frozen=True)
+class Setting:
+    """τ, a step and a λ, with their figures on some signals. See `Tuning`."""
+
+    tau: float | None
+    step: float
+    lam: float | None
+    share: float
+    share_interval: tuple[float, float]
+    mean_radius: float
+    undecided: float
+    signals: int
+
+    def score(self, objective: str) -> tuple[float, float]:
+        """Return what is maximised. The other objective breaks ties."""
+        pair = self.share, self.mean_radius
+        return pair if objective == "share" else pair[::-1]
+
+    def name(self) -> str:
+        """Return the setting as text."""
+        tau = "" if self.tau is None else f"τ = {self.tau:.4g}, "
+        return f"{tau}step {self.step:.5g}" + ("" if self.lam is None else f", λ = {self.lam:.5g}")
+
+    def figures(self) -> str:
+        """Return the figures as text."""
+        low, high = self.share_interval
+        return (
+            f"{self.share:.1%} guaranteed ({low:.1%} to {high:.1%}, {self.signals:,} signals), "
+            f"mean radius {self.mean_radius:.3g}"
+            + f", {self.undecided:.1%} undecided"
+            * (self.undecided > 0)
+        )
+
+
+@dataclass(frozen=True)
+class Signals:
+    """A sample of a class of signals, the same for every grid step.
+
+    Attributes:
+        places: (rows, d) the first spike's offset from a grid point, in steps.
+        separations: (rows,).
+        widest: The largest separation of the class.
+        shift: The distance from a grid point to which every spike is drawn in, in steps.
+    """
+
+    layout: Layout
+    places: Array
+    separations: Array
+    widest: float
+    shift: float
+    noise: float
+
+    @classmethod
+    def draw(
+        cls,
+        layout: Layout,
+        separation: tuple[float, float],
+        shift: float,
+        noise: float,
+        rng: np.random.Generator,
+        count: int,
+        *,
+        even: bool,
+    ) -> "Signals":
+        """Draw independent signals; or, if `even`, a Latin hypercube, which varies less."""
+        shares = rng.random((1 + layout.operator.dimension, count))
+        if even:
+            shares = rng.permuted((np.arange(count) + shares) / count, axis=1)
+        low, high = separation
+        return cls(layout, shares[1:].T - 0.5, low + shares[0] * (high - low), high, shift, noise)
+
+    def coarsest_step(self) -> float:
+        """Return the largest step at which the signals surely stay on the grid."""
+        layout, grid = self.layout, self.layout.grid
+        points = self._extremes()
+        spare = np.minimum(points.min(0) - grid.start, grid.stop - points.max(0))
+        spare = np.where(grid.periodic, np.subtract(grid.stop, grid.start) / LEAST_CELLS, spare)
+        return layout.step * max(1.0, np.where(layout.bounded, spare / grid.step, np.inf).min())
+
+    def whole_grid(self, step: float) -> Grid:
+        """Return the grid with this step over the whole region, or around the signals if endless."""
+        grid = self.layout.with_step(step)
+        return grid if self.layout.bounded.all() else self.layout.near(grid, self._extremes())
+
+    def on_grid(self, method: str, tau: float, step: float) -> tuple[GridDesign, Array]:
+        """Return the design, and the signals' positions (rows, s, d) on its grid."""
+        layout = self.layout
+        grid = layout.with_step(step)
+        first = nearest_node(grid, layout.first_spike(self.widest)) + self.places * grid.step
+        positions = layout.pattern.at(first, self.separations)
+        nodes = nearest_node(grid, positions)
+        design = GridDesign(layout.operator, layout.near(grid, self._extremes()), method, tau)
+        return design, nodes + 2 * self.shift * (positions - nodes)
+
+    def _extremes(self) -> Array:
+        first = self.layout.first_spike(self.widest)
+        return self.layout.pattern.at(first[None], np.array([self.widest]))[0]
+
+
+def best_setting(
+    signals: Signals, method: str, objective: str, pair: tuple[float, float]
+) -> Setting:
+    """Return this pair (τ, step) with its best λ."""
+    tried: dict[float, Setting] = {}
+    lams = LAM_LADDER * signals.layout.weakest
+    for _ in range(1 + LAM_ROUNDS):
+        tried |= dict(zip(lams.tolist(), _settings(signals, method, *pair, lams), strict=True))
+        order = sorted(tried)
+        i = max(range(len(order)), key=lambda i: tried[order[i]].score(objective))
+        if tried[order[i]].lam is None:
+            return max(tried.values(), key=lambda setting: setting.undecided)
+        lams = np.linspace(order[max(i - 1, 0)], order[min(i + 1, len(order) - 1)], LAM_POINTS + 2)
+        lams = lams[1:-1]
+    return tried[order[i]]
+
+
+def measured(signals: Signals, method: str, setting: Setting) -> Setting:
+    """Return a setting's figures on these signals."""
+    if setting.lam is None:
+        return setting
+    return _settings(signals, method, setting.tau or 0.0, setting.step, np.array([setting.lam]))[0]
+
+
+def _settings(signals: Signals, method: str, tau: float, step: float, lams: Array) -> list[Setting]:
+    design, positions = signals.on_grid(method, tau, step)
+    count = len(positions)
+    amplitudes = np.tile(signals.layout.pattern.amplitudes, (count, 1))
+    found = at_lams(design, positions, amplitudes, np.tile(lams, (count, 1)))
+    hits = (found.noise_radius > signals.noise).sum(0)
+    low, high = binomial_interval(hits, count)
+    return [
+        Setting(
+            tau=tau if method == "sr-lasso" else None,
+            step=step,
+            lam=lam if found.right[:, i].any() else None,
+            share=float(hits[i] / count),
+            share_interval=(float(low[i]), float(high[i])),
+            mean_radius=float(found.noise_radius[:, i].mean()),
+            undecided=float(np.mean(~found.decided[:, i])),
+            signals=count,
+        )
+        for i, lam in enumerate(lams.tolist())
+    ]

@@ -1,0 +1,66 @@
+"""Results that are also tables."""
+
+import os
+from abc import abstractmethod
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from certify.display import Result
+from certify.errors import InputError
+from certify.inputs import Array
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+FileName = str | os.PathLike[str]
+
+YES, NO, UNDECIDED = "yes", "no", "undecided"
+# There is a window, but the noise is past its guaranteed radius. That is not a no.
+UNGUARANTEED = "unguaranteed"
+
+
+class Table(Result):
+    """A result with one row a case. Verdicts are words, so that undecided cannot read as no."""
+
+    @abstractmethod
+    def columns(self) -> dict[str, Any]:
+        """Return the table's columns by name."""
+
+    def to_frame(self) -> "DataFrame":
+        """Return the table as a pandas `DataFrame`."""
+        from pandas import DataFrame
+
+        return DataFrame(self.columns())
+
+    def to_csv(self, path: FileName) -> None:
+        """Write the table in UTF-8, with every digit. A missing number is an empty field."""
+        target, content = as_path(path, "path"), self.to_frame().to_csv(index=False).encode()
+        try:
+            target.write_bytes(content)
+        except OSError as error:
+            raise InputError(f"cannot write {path}: {error.strerror}") from None
+
+
+def as_path(value: object, name: str) -> Path:
+    """Return `value` as the path of a file."""
+    if not isinstance(value, str | os.PathLike) or "\0" in str(value):
+        raise InputError(f"{name} must be the path of a file, not {value!r}")
+    return Path(value)
+
+
+def words(holds: Array, decided: Array) -> Array:
+    """Return yes, no or undecided for each entry."""
+    return np.array([NO, YES, UNDECIDED], object)[np.where(decided, holds, 2)]
+
+
+def tristate(holds: Array, decided: Array) -> Any:
+    """Return nested lists of True, False and None, for JSON."""
+    return np.where(decided, holds.astype(object), np.array(None)).tolist()
+
+
+def tally(verdicts: Array) -> str:
+    """Return how often each word occurs, as text. Yes and no are always named."""
+    order = dict.fromkeys([YES, NO, *sorted(set(verdicts.flat))])
+    return ", ".join(f"{np.count_nonzero(verdicts == word):,} {word}" for word in order)

@@ -1,0 +1,251 @@
+"""`tune`: the τ, grid step and λ that serve a class of signals best."""
+
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from functools import partial
+from itertools import product
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from certify import inputs
+from certify.certificates.report import METHOD_NAMES
+from certify.designs.grid_design import GRID_METHODS
+from certify.errors import InputError
+from certify.inputs import Array, Seed
+from certify.model.grid import Grid
+from certify.model.operator import Operator
+from certify.model.spikes import Spikes
+from certify.studies.layout import Layout, checked_shift
+from certify.studies.parallel import map_chunks
+from certify.studies.settings import OBJECTIVES, Setting, Signals, best_setting, measured
+from certify.studies.tables import Table
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+TAUS = (0.4, 0.7, 1.0, 1.3, 1.6)
+STEPS_IN_WIDTHS = (0.35, 0.7, 1.4, 2.0)
+SEPARATIONS_IN_WIDTHS = (4, 8)
+MAX_CANDIDATES, MAX_SAMPLES = 10_000, 100_000
+COARSE_NOTE = (
+    "success means the right cells, so a coarser grid asks less: give the step if you need "
+    "cells of a certain size"
+)
+REFINEMENTS, FINALISTS = 2, 3
+# The best of many settings is partly lucky. So the finalists compete on a new and larger sample,
+# and the winner is measured on a third.
+FINAL_FACTOR, FRESH_FACTOR = 4, 8
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Tuning(Table):
+    """The best setting that was found. Its figures come from signals that the search never saw.
+
+    Attributes:
+        tau, step, lam: The setting. τ is None for a method that has none. λ is None if no
+            setting recovers anything.
+        grid: A grid with that step, for `recover` and `check`.
+        share: The share of signals whose support is guaranteed at this one λ under the noise.
+        share_interval: Its 95% confidence interval.
+        mean_radius: The mean noise radius at this λ, counting 0 for a signal that is lost.
+        undecided: The share that rounding left undecided. It is not part of `share`.
+        usual: The same figures for τ = 1 and the grid's own step, at their best λ.
+        candidates: Every setting tried, with its figures on the search's signals.
+    """
+
+    tau: float | None
+    step: float
+    lam: float | None
+    grid: Grid
+    share: float
+    share_interval: tuple[float, float]
+    mean_radius: float
+    undecided: float
+    objective: str
+    method: str
+    noise: float
+    width: float
+    separation: tuple[float, float] | None
+    shift: float
+    usual: Setting
+    candidates: tuple[Setting, ...]
+    _best: Setting
+
+    def headline(self) -> str:
+        method = METHOD_NAMES[self.method]
+        if self.lam is None:
+            doubt = " Rounding left some undecided." * (self.undecided > 0)
+            return f"No setting tried lets {method} recover any of these signals for sure.{doubt}"
+        if self.objective == "share" and not self.share:
+            return f"No setting tried guarantees {method} at this noise. The nearest is {self._best.name()}."
+        return f"Run {method} with {self._best.name()}."
+
+    def rows(self) -> list[tuple[str, str]]:
+        apart = "one spike"
+        if self.separation is not None:
+            apart = "separation " + " to ".join(f"{x:.4g}" for x in dict.fromkeys(self.separation))
+        where = "anywhere" if self.shift == 0.5 else f"within {self.shift:g} steps of a grid point"
+        rows = [
+            ("signals", f"{apart}, {where}; noise of norm {self.noise:.4g}"),
+            ("best", self._best.figures()),
+            ("usual", f"{self.usual.name()}: {self.usual.figures()}"),
+            ("grid", f"{self.grid!r}: {self.step / self.width:.3g} widths a step"),
+            ("searched", f"{len(self.candidates)} settings, for the largest {self.objective}"),
+        ]
+        for name, label in (("tau", "τ"), ("step", "step")):
+            tried = sorted({getattr(c, name) or 0 for c in self.candidates})
+            if self.lam and len(tried) > 1 and getattr(self, name) in (tried[0], tried[-1]):
+                rows.append(("note", f"this {label} is at an end of those tried"))
+        if self.lam and self.step > self.usual.step:
+            rows.append(("note", COARSE_NOTE))
+        return rows
+
+    def columns(self) -> dict[str, Any]:
+        names = ("tau", "step", "lam", "share", "mean_radius", "undecided")
+        return {
+            name: np.array([getattr(c, name) for c in self.candidates], float) for name in names
+        }
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the objective of every setting tried, and mark the best and the usual one."""
+        from certify.plots.tune import plot_tuning
+
+        return plot_tuning(self, ax)
+
+
+def tune(
+    operator: Operator,
+    grid: Grid | None = None,
+    *,
+    method: str = "sr-lasso",
+    objective: str = "share",
+    amplitudes: ArrayLike | None = None,
+    spikes: Spikes | None = None,
+    separation: ArrayLike | None = None,
+    shift: float = 0.5,
+    noise: float | None = None,
+    tau: ArrayLike | None = None,
+    step: ArrayLike | None = None,
+    origin: ArrayLike | None = None,
+    axis: int = 0,
+    samples: int = 128,
+    rng: Seed = 0,
+    executor: Executor | None = None,
+    progress: bool | None = None,
+) -> Tuning:
+    """Maximise, over τ, the grid step and one λ, the share of signals that is recovered.
+
+    The signals are one pattern of spikes, at random places relative to the grid.
+
+    Args:
+        operator: What is measured.
+        grid: The region to cover, and the usual step. By default, `recover`'s grid.
+        method: `sr-lasso`, `lasso` or `cbp`.
+        objective: `share`, of signals guaranteed under the noise; or `radius`, the mean one.
+        amplitudes: Of evenly spaced spikes. By default (1, 1).
+        spikes: Your own pattern instead.
+        separation: Between neighbours, in the operator's units: one number, or a range
+            (low, high). By default that of `spikes`, or else 4 to 8 widths.
+        shift: Draws each spike towards its grid point, to within this many steps. 0.5 is anywhere.
+        noise: The Euclidean norm of the noise. By default 1% of that of the weakest spike's data.
+        tau: The value or values to try. By default 0.4 to 1.6, refined about the best.
+        step: The value or values to try. By default 0.35 to 2 widths, refined about the best.
+        origin: About where the first spike lies. By default the spikes are centred on the grid.
+        axis: In several dimensions, the axis of the spikes' line and of the step.
+        samples: The signals on which each setting is tried.
+        rng: Their seed.
+        executor: Where to run. By default, long jobs use every core.
+        progress: Whether to show a bar. By default, on a terminal or in a notebook.
+    """
+    method = inputs.choice(method, "method", GRID_METHODS)
+    objective = inputs.choice(objective, "objective", OBJECTIVES)
+    samples = inputs.whole(samples, "samples", least=1, most=MAX_SAMPLES)
+    layout = Layout(operator, grid, spikes=spikes, amplitudes=amplitudes, origin=origin, axis=axis)
+    apart, generator = _separations(layout, separation), inputs.generator(rng)
+    draw = partial(
+        Signals.draw, layout, apart, checked_shift(shift), layout.noise(noise), generator
+    )
+    search, final = draw(samples, even=True), draw(FINAL_FACTOR * samples, even=True)
+    fresh = draw(FRESH_FACTOR * samples, even=False)
+
+    has_tau = method == "sr-lasso"
+    taus = _values(TAUS if tau is None else tau, "tau") if has_tau else [0.0]
+    usual = float(has_tau), layout.step
+    steps = _default_steps(layout, search) if step is None else _values(step, "step")
+    if len(taus) * len(steps) > MAX_CANDIDATES:
+        raise InputError(f"at most {MAX_CANDIDATES:,} pairs of τ and step are tried")
+    run = partial(map_chunks, executor=executor, progress=progress, label="Tuning")
+    tried: dict[tuple[float, float], Setting] = {}
+
+    def score(pair: tuple[float, float]) -> tuple[float, float]:
+        return tried[pair].score(objective)
+
+    allowed: list[tuple[float, float]] = []
+    for _ in range(1 + REFINEMENTS):
+        pairs = product(taus, map(layout.rounded_step, steps))
+        allowed = list(dict.fromkeys([*allowed, *pairs]))
+        new = [pair for pair in dict.fromkeys([*allowed, usual]) if pair not in tried]
+        tried.update(
+            zip(new, run(partial(best_setting, search, method, objective), new), strict=True)
+        )
+        leader = max(allowed, key=score)
+        taus = _halved(taus, leader[0]) if tau is None else taus
+        steps = _halved(steps, leader[1]) if step is None else steps
+    candidates = tuple(tried[pair] for pair in sorted(tried))
+
+    finalists = list(dict.fromkeys([*sorted(allowed, key=score)[-FINALISTS:], usual]))
+    again = run(partial(best_setting, final, method, objective), finalists)
+    tried.update(zip(finalists, again, strict=True))
+    winner = max((pair for pair in finalists if pair in allowed), key=score)
+    best, habit = run(partial(measured, fresh, method), [tried[winner], tried[usual]])
+    return Tuning(
+        **{name: value for name, value in vars(best).items() if name != "signals"},
+        grid=fresh.whole_grid(best.step),
+        objective=objective,
+        method=method,
+        noise=search.noise,
+        width=layout.width,
+        separation=apart if len(layout.pattern.amplitudes) > 1 else None,
+        shift=search.shift,
+        usual=habit,
+        candidates=candidates,
+        _best=best,
+    )
+
+
+def _values(given: object, name: str) -> list[float]:
+    values = np.unique(inputs.reals(given, name))
+    if not values.size:
+        raise InputError(f"{name} must not be empty")
+    inputs.positive(values[0], name, or_zero=name == "tau")
+    return list(values.tolist())
+
+
+def _separations(layout: Layout, given: ArrayLike | None) -> tuple[float, float]:
+    if given is None and layout.pattern.separation is not None:
+        given = layout.pattern.separation
+    if given is None:
+        low, high = np.multiply(SEPARATIONS_IN_WIDTHS, layout.width)
+        high = max(min(high, 0.75 * layout.room(layout.step)), layout.step)
+        return float(min(low, high / 2)), float(high)
+    values = _values(given, "separation")
+    if len(values) > 2:
+        raise InputError("separation must be one number, or a range (low, high)")
+    return values[0], values[-1]
+
+
+def _default_steps(layout: Layout, signals: Signals) -> list[float]:
+    """Return multiples of the width, scaled down if the coarsest would leave too few cells."""
+    steps = np.multiply(STEPS_IN_WIDTHS, layout.width)
+    steps *= min(1, signals.coarsest_step() / steps[-1])
+    steps[np.abs(np.log(steps / layout.step)) < 0.15] = layout.step
+    return sorted({*steps.tolist(), layout.step})
+
+
+def _halved(values: list[float], best: float) -> list[float]:
+    """Return the best value, and those halfway to its neighbours."""
+    i = int(np.abs(np.subtract(values, best)).argmin())
+    neighbours = values[max(i - 1, 0) : i] + values[i + 1 : i + 2]
+    return sorted({best, *((best + value) / 2 for value in neighbours)})
