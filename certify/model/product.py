@@ -79,7 +79,7 @@ class Product(Operator):
         return np.ascontiguousarray(pairs.transpose(*range(2, pairs.ndim), 0, 1))
 
     def _multiply(self, blocks: list[Array], order: int, other_order: int) -> Array:
-        """Return the product's (α, β, ...) from its factors'. Jets go first, to copy whole blocks."""
+        """Return the product's (α, β, ...) from its factors'. Jets first, to copy whole blocks."""
         rows, columns = self._separable.entries(order), self._separable.entries(other_order)
         spread = (
             np.ascontiguousarray(block)[np.array(own)[:, None], other]

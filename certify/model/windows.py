@@ -32,11 +32,11 @@ class Windows(NamedTuple):
     """Atoms on the samples that matter.
 
     Attributes:
-        index: (n, width) the samples of each window, or None if each holds them all.
+        samples: (n, width) the samples of each window, or None if each holds them all.
         jets: (n, m, jet, width) the atoms of the m points that share each window.
     """
 
-    index: Array | None
+    samples: Array | None
     jets: Array
 
 
@@ -76,7 +76,7 @@ class Separable:
                 sums = sums.reshape(len(sums), atoms.shape[-1], -1)
                 sums = (atoms.conj() @ sums).swapaxes(1, 2)
             sums = sums.reshape(len(sums), *(atoms.shape[1] for atoms in jets))
-            parts.append(sums[:, *self.entries(order)])
+            parts.append(np.moveaxis(sums, 0, -1)[tuple(self.entries(order))].T)
         return np.concatenate(parts)
 
     def combine(self, x: Array, weights: Array, order: int) -> Array:
@@ -101,7 +101,7 @@ class Separable:
         partial: dict[tuple[int, ...], Array] = {(): y}
         for k, (factor, axes) in enumerate(zip(self.factors, self.axes, strict=True)):
             wanted = {entry[: k + 1] for entry in entries}
-            done = {}
+            done: dict[tuple[int, ...], Array] = {}
             for prefix, sums in partial.items():  # a factor's samples become a trailing grid axis
                 depth = 1 + max(entry[k] for entry in wanted if entry[:k] == prefix)
                 block = _along(factor, sums.reshape(self.sizes[k], -1), grid, axes, order, depth)
@@ -119,11 +119,11 @@ class Separable:
         pairs = zip(self.factors, self.axes, strict=True)
         windows = [_windows(factor, x[:, None, axes], order) for factor, axes in pairs]
         jets = [window.jets[:, 0] for window in windows]
-        if all(window.index is None for window in windows):
+        if all(window.samples is None for window in windows):
             return None, jets
         index = np.zeros((len(x), 1), int)
         for window, size in zip(windows, self.sizes, strict=True):
-            own = np.arange(size) if window.index is None else window.index[:, None]
+            own = np.arange(size) if window.samples is None else window.samples[:, None]
             index = (index[..., None] * size + own).reshape(len(x), -1)
         return index, jets
 
@@ -161,7 +161,7 @@ def shifted_inner(left: Array, right: Array, starts: Array, other_starts: Array)
 def _padded(atoms: Array, starts: Array | int, length: int) -> Array:
     """Return the atoms (point, jet, width) set into rows of zeros at `starts`."""
     rows = np.zeros((*atoms.shape[:2], length))
-    slid = sliding_window_view(rows, atoms.shape[2], axis=-1, writeable=True)  # type: ignore[call-overload]
+    slid = sliding_window_view(rows, atoms.shape[2], axis=-1, writeable=True)
     slid[np.arange(len(atoms)), :, starts] = atoms
     return rows
 

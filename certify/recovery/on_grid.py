@@ -100,7 +100,7 @@ class GridRecovery:
         """Return the number of samples that show the noise: exact zeros are padding or rounding."""
         if self.samples is None:
             return math.inf
-        return min(max(np.count_nonzero(self.samples), FEW_SAMPLES), self.samples.size)
+        return min(max(int(np.count_nonzero(self.samples)), FEW_SAMPLES), self.samples.size)
 
     def _scores(self, correlations: Array) -> Array:
         """Return what must stay below λ for z = 0 to be the minimiser, by group."""
@@ -110,19 +110,18 @@ class GridRecovery:
 
     def _threshold(self, lengths: Array, freedom: int, points: float = math.inf) -> float:
         rate = self.false_alarm
-        if self.design.nonnegative:  # only the positive half of one real part counts
-            freedom, rate = 1, min(2 * rate, (1 + rate) / 2)
+        if self.design.nonnegative:  # only positive real parts count
+            rate = min(2 * rate, (1 + rate) / 2)
         return noise.threshold(lengths, self.design.grid.periodic, freedom, rate, points)
 
     def _noise_lam(self, std: float) -> float:
         """Return the λ at which noise alone makes `raw` non-empty at the false-alarm rate."""
         design, lengths = self.design, self.scene.grid_lengths
-        assert design.groups is not None
-        scale = max(1.0, float(design.tau.max()))
         if design.nonnegative:
-            scale = math.hypot(1, lengths[0] / design.grid.intervals[0] / 2)
-        points = design.columns / design.groups
-        return std * scale * self._threshold(lengths, self.parts * design.groups, points)
+            column_norm = math.hypot(1, lengths[0] / design.grid.intervals[0] / 2)
+            return std * column_norm * self._threshold(lengths, 1, design.columns)
+        level = self._threshold(lengths, self.parts * design.width, design.grid.size)
+        return std * max(1.0, float(design.tau.max())) * level
 
     def _grid_lam(self, x: Array, c: Array) -> float:
         """Return the λ that hides what the grid cannot fit, unless that would hide a spike.

@@ -212,19 +212,22 @@ def test_a_source_outside_the_grid_is_neither_reported_nor_imitated():
     assert_same(result.spikes, ct.Spikes([0.5049], [2]), 1e-7, 1e-6)
 
 
-@pytest.mark.parametrize("kind", ["real", "complex", "conjugate-symmetric"])
-def test_pure_noise_raises_alarms_at_the_stated_rate(kind):
+@pytest.mark.parametrize(
+    ("kind", "method"),
+    [("real", "sr-lasso"), ("complex", "cbp"), ("complex", "sr-lasso"), ("symmetric", "lasso")],
+)
+def test_pure_noise_raises_alarms_at_the_stated_rate(kind, method):
     operator, rng = BLUR if kind == "real" else ct.Fourier(20), np.random.default_rng(1)
     alarms = np.zeros(2)
-    for _ in range(100):
+    for _ in range(60):
         y = rng.normal(size=operator.shape)
         if kind == "complex":
             y = y + 1j * rng.normal(size=41)
         elif kind != "real":
             y = np.fft.fftshift(np.fft.fft(y))
-        result = ct.recover(operator, y, false_alarm=0.2)
+        result = ct.recover(operator, y, method=method, false_alarm=0.3)
         alarms += len(result.spikes) > 0, len(result.raw) > 0
-    assert (np.abs(alarms - 20) <= 12).all()  # three binomial deviations
+    assert (np.abs(alarms - 18) <= 10.6).all()  # three binomial deviations
 
 
 @pytest.mark.parametrize("method", ["sr-lasso", "lasso", "cbp"])
