@@ -140,7 +140,12 @@ class Formula:
     def maximize(self, *, budget: int, **goal: Any) -> Maximum:
         """Run `search.maximize` over the box, to a `tol` or a `threshold`."""
         at_most, starts = self._by_parts(math.ceil(budget * PART_SHARE))
-        known = {"value": self.value, "ceiling": self.ceiling, "at_most": at_most, "starts": starts}
+        known: dict[str, Any] = {
+            "value": self.value,
+            "ceiling": self.ceiling,
+            "at_most": at_most,
+            "starts": starts,
+        }
         return maximize(self.enclose, self.box, budget=budget, **known, **goal)
 
     def _by_parts(self, budget: int) -> tuple[float, list[Point]]:

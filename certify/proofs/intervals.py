@@ -114,7 +114,7 @@ class Interval:
         special: dict[int, Ball] | None = None,
         limits: tuple[Ball, Ball] = (-INFINITY, INFINITY),
     ) -> "Interval":
-        """Return the range of a monotone function, given its `limits` at ∓∞ and `special` values."""
+        """Return the range of a monotone function with these `special` values and limits at ∓∞."""
 
         def at(x: Ball) -> Ball:
             if not x.is_finite():
@@ -191,7 +191,7 @@ RANGES: dict[str, Callable[..., Interval]] = {
     "cos": _cos,
     "cosh": _cosh,
     "cot": lambda x: _cos(x) * _sin(x).reciprocal(),
-    "coth": lambda x: RANGES["tanh"](x).reciprocal(),
+    "coth": lambda x: _saturating(arb.tanh)(x).reciprocal(),
     "erf": _saturating(arb.erf),
     "erfc": lambda x: x.monotone(arb.erfc, limits=(arb(2), ZERO)),
     "exp": Interval.exp,

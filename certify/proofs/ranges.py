@@ -31,6 +31,8 @@ Ranges = Mapping[sp.Symbol, Interval]
 
 # For ρ ≥ 1, 0 ≤ log ρ ≤ LOG_FACTOR·ρ^LOG_POWER: the least factor is 8/e.
 LOG_POWER, LOG_FACTOR = Fraction(1, 8), 3
+# With two unbounded variables their ratio is taken in this many pieces, for xy − x² − y².
+SECTORS = 8
 _RHO = sp.Dummy("rho", real=True)
 
 
@@ -71,7 +73,13 @@ def _span(formula: sp.Expr, ranges: Ranges) -> Interval:
     if not tails:
         return _Evaluation(ranges).range(formula)
     # At each point one of the unbounded variables is the largest.
-    cases = (_TailEvaluation(ranges, tails, leader).range(formula) for leader in tails)
+    count = SECTORS if len(tails) == 2 else 1
+    shares = [Interval.of((n / count, (n + 1) / count)) for n in range(count)]
+    cases = (
+        _TailEvaluation(ranges, tails, leader, share).range(formula)
+        for leader in tails
+        for share in shares
+    )
     return reduce(operator.or_, cases)
 
 
@@ -79,14 +87,21 @@ def _fraction(number: sp.Rational) -> Fraction:
     return Fraction(int(number.p), int(number.q))
 
 
+@lru_cache(maxsize=256)
+def _polynomial_slope(node: sp.Expr) -> sp.Expr | None:
+    """Return the derivative of a polynomial in one variable, unless it is constant."""
+    if len(node.free_symbols) != 1 or not node.is_polynomial():
+        return None
+    slope = node.diff(*node.free_symbols)
+    return None if slope.is_number else slope
+
+
 def _apply(node: sp.Expr, parts: list[Interval]) -> Interval:
     """Return the range of one operation, given those of its arguments."""
     if node.is_Add or node.is_Mul:
         return reduce(operator.add if node.is_Add else operator.mul, parts)
-    if node.is_Pow and node.exp.is_Rational:
-        return parts[0] ** _fraction(node.exp)
     if node.is_Pow:
-        return (parts[0].log() * parts[1]).exp()
+        return parts[0] ** _fraction(node.exp)
     if type(node).__name__ not in RANGES:
         raise UndefinedError
     return RANGES[type(node).__name__](*parts)
@@ -109,20 +124,21 @@ class _Evaluation:
             if not isinstance(value := ball_constant(node), arb):
                 raise UndefinedError
             return Interval.hull(value)
-        parts = [self.range(part) for part in node.args]
-        try:
-            return _apply(node, parts)
-        except UndefinedError:
-            return _apply(node, [self.by_ends(node.args[0]), *parts[1:]])
+        if node.is_Pow and not node.exp.is_Rational:
+            return self.range(node.exp * sp.log(node.base)).exp()
+        first, *rest = (self.range(part) for part in node.args)
+        if not (node.is_Add or node.is_Mul) and node.args[0].is_Add and first.low < 0 < first.high:
+            first &= self.by_ends(node.args[0])
+        return _apply(node, [first, *rest])
 
     def by_ends(self, node: sp.Expr) -> Interval:
-        """Return the range of a monotone polynomial from its ends: x − x² is ≥ 0 up to x = 1."""
-        if len(node.free_symbols) != 1 or not node.is_polynomial():
-            raise UndefinedError
+        """Return the range of a monotone polynomial from its ends, to keep it clear of 0."""
+        if (derivative := _polynomial_slope(node)) is None:
+            return LINE
         (variable,) = node.free_symbols
-        side, slope = self.ranges[variable], self.range(node.diff(variable))
+        side, slope = self.ranges[variable], self.range(derivative)
         if not side.is_bounded or slope.low < 0 < slope.high:
-            raise UndefinedError
+            return LINE
         ends = (_Evaluation({variable: Interval(x, x)}).range(node) for x in (side.low, side.high))
         return reduce(operator.or_, ends)
 
@@ -136,11 +152,13 @@ class _Growth(NamedTuple):
 
 
 class _TailEvaluation(_Evaluation):
-    """The same on the points where ρ = |leader| is the largest of the variables in `tails`."""
+    """The same where ρ = |leader|, and the others in `tails` are a `share` of ρ in size."""
 
-    def __init__(self, ranges: Ranges, tails: set[sp.Symbol], leader: sp.Symbol) -> None:
+    def __init__(
+        self, ranges: Ranges, tails: set[sp.Symbol], leader: sp.Symbol, share: Interval
+    ) -> None:
         super().__init__(ranges)
-        self.tails, self.leader = tails, leader
+        self.tails, self.leader, self.share = tails, leader, share
         self.rho = Interval(max(abs(ranges[name]).low for name in tails), INFINITY)
         self.growths: dict[sp.Expr, _Growth] = {}
 
@@ -163,7 +181,7 @@ class _TailEvaluation(_Evaluation):
         if not node.free_symbols & self.tails:
             return _Growth(self.range(node))
         if node.is_Symbol:
-            share = UNIT if node == self.leader else Interval(ZERO, ONE)
+            share = UNIT if node == self.leader else self.share
             return _Growth(share if self.ranges[node].low > 0 else -share, Fraction(1))
         if self.leader not in node.free_symbols and (own := _span(node, self.ranges)).is_bounded:
             return _Growth(own)
@@ -173,7 +191,7 @@ class _TailEvaluation(_Evaluation):
             free, led = node.as_independent(self.leader, as_Add=False)
             factors = node.args if led == 1 else (free, *sp.Mul.make_args(led))
             factor, power, exponent = zip(*map(self.growth, factors), strict=True)
-            return _Growth(reduce(operator.mul, factor), sum(power), sp.Add(*exponent))
+            return _Growth(reduce(operator.mul, factor), sum(power, Fraction(0)), sp.Add(*exponent))
         if node.is_Pow and node.exp.is_Rational:
             base, n = self.growth(node.base), _fraction(node.exp)
             return _Growth(base.factor**n, base.power * n, base.exponent * node.exp)

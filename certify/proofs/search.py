@@ -32,6 +32,8 @@ FAR_PROBE = 1e12
 # A `ceiling` is slow: where it did not help, it is tried again only after this many splits.
 CEILING_STRIDE = 4
 CEILING_COST = 2
+# A box with neither a bound nor a value at its centre is given up after this many cuts a side.
+MOST_UNDEFINED_SPLITS = 40
 
 
 @dataclass(frozen=True)
@@ -232,7 +234,11 @@ class _Search:
             helped, own = other < own, min(own, other)
         upper = min(upper, own)
         if upper > self.lower:
-            cell = _Cell(box, upper, splits, _axis(box, middle, splits, swings), helped)
+            axis = _axis(box, middle, splits, swings)
+            lost = not (upper.is_finite() or sampled.is_finite())
+            if lost and axis is not None and splits[axis] >= MOST_UNDEFINED_SPLITS:
+                axis = None
+            cell = _Cell(box, upper, splits, axis, helped)
             height = float(sampled) if sampled.is_finite() else -math.inf
             # Among equal bounds the smallest box goes first, so a pole is reached at once.
             rank = -float(upper), -upper, -sum(splits), -height, next(self.tickets)
@@ -294,4 +300,4 @@ def _obstacle(top: _Cell | None, spent: bool, budget: int) -> str:
         return f"the budget of {budget:,} boxes ran out near {point(ends)}"
     if math.isfinite(float(top.upper)):
         return f"floats are too coarse to narrow the bound near {point(ends)}"
-    return f"no bound was found near {point(ends)}: the function may be unbounded, huge or undefined there"
+    return f"no bound was found near {point(ends)}: f may be unbounded, huge or undefined there"

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from functools import partial
+from numbers import Rational, Real
 from typing import Any
 
 import sympy as sp
@@ -12,7 +13,7 @@ from certify.errors import InputError
 from certify.proofs.enclosure import Enclosure
 from certify.proofs.formula import Formula
 from certify.proofs.search import BUDGET, Side
-from certify.symbolic.parser import parse, symbol
+from certify.symbolic.parser import exact, parse, symbol
 
 __all__ = ["Enclosure", "enclose_formula", "supremum"]
 
@@ -73,14 +74,20 @@ def enclose_formula(
 
 def _side(ends: Any, name: str) -> Side:
     try:
-        low, high = (
-            float(end)
-            if end in (-math.inf, math.inf, -sp.oo, sp.oo)
-            else inputs.real(end, "an end")
-            for end in ends
-        )
+        low, high = ends
     except (TypeError, ValueError):
         raise InputError(f"the range of {name} must be two numbers, (low, high)") from None
+    low, high = (_end(end, f"an end of the range of {name}") for end in (low, high))
     if low > high or low == math.inf or high == -math.inf:
         raise InputError(f"the range of {name} is empty: it runs from {low:g} to {high:g}")
     return low, high
+
+
+def _end(end: Any, name: str) -> float:
+    if isinstance(end, Real | sp.Expr) and abs(end) == math.inf:
+        return float(end)
+    number = inputs.real(end, name)
+    # Rounding 1/3 or π would prove a bound over another box than the one that was asked for.
+    if isinstance(end, Rational | sp.Expr) and exact(end, name) != exact(number, name):
+        raise InputError(f"{name} must be a short decimal, unlike {end}: give a float instead")
+    return number

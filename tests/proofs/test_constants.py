@@ -187,8 +187,9 @@ def test_tau_one_alone_allows_no_shift_and_gives_no_theorem(gamma, holds):
 
 def test_a_side_lobe_beyond_the_sampled_plan_is_found():
     kernel = ct.Kernel("exp(-x^2/2) + (exp(-(x - 500)^2/2) + exp(-(x + 500)^2/2))/2")
-    found = ct.kernel_constants(kernel, tau=0.9, radius=2)
-    assert found.far_k2.upper >= 0.25
+    found = ct.kernel_constants(kernel, tau=0.9, radius=5)
+    assert found.far_k2.upper == pytest.approx(0.25, abs=1e-9)
+    assert found.far_k2.where["x"] == pytest.approx(500)
 
 
 def test_fourier_ends_at_half_a_period_and_sinc_has_no_finite_sum():
