@@ -159,7 +159,7 @@ class Quadratic:
 
 
 def factor(matrix: Any, free: Array) -> Callable[[Array], Array] | None:
-    """Return a solver for the rows and columns `free`, or None if they are not positive definite."""
+    """Return a solver for the rows and columns `free`, or None unless positive definite."""
     if not free.any():
         return lambda right: right
     if not free.all():

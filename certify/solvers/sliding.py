@@ -21,6 +21,7 @@ from certify.solvers.signal import Signal, signal
 REFIT_TOL = 1e-9
 MAX_ROUNDS = 200
 MAX_STALLS = 3
+STAGE_RATIO, STAGE_TOL = 10, 1e-2
 MAX_SPIKES = 20_000
 # Peaks below this share of the highest wait a round: they may be its side lobes.
 INSERTED_SHARE = 0.4
@@ -122,6 +123,18 @@ def minimise(
         if stalls >= MAX_STALLS:
             break
     return solution
+
+
+def minimise_by_stages(scan: Scan, fit: Fit, lam: float, tol: float, data_peaks: Peaks) -> Solution:
+    """Solve BLASSO. A small λ is approached from above, where spikes slide more freely."""
+    level = data_peaks.top if not len(fit) else lam
+    while True:
+        level = lam if level < 3 * STAGE_RATIO * lam else level / STAGE_RATIO
+        goal = tol if level == lam else max(tol, STAGE_TOL)
+        solution = minimise(scan, fit, Penalty(level), goal, None if len(fit) else data_peaks)
+        if level == lam:
+            return solution
+        fit = solution.fit
 
 
 def _solution(fit: Fit, penalty: Penalty, top: float) -> Solution:

@@ -1,0 +1,60 @@
+"""Problems whose residual may vanish: CBLasso, and the Beurling minimal extrapolation."""
+
+import dataclasses
+import math
+
+from certify.solvers.descent import Fit, Penalty
+from certify.solvers.peaks import Peaks
+from certify.solvers.scan import Scan
+from certify.solvers.sliding import Solution, least_squares, minimise
+
+# The floors under the level, as shares of the data's highest correlation. The dual vector is
+# r/level: its gap falls as the floor squared, and its rounding error grows as the inverse.
+FLOORS = (1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-7, 1e-8, 1e-9)
+# A residual below this share of the data is rounding error.
+EXACT_SHARE = 1e-10
+# Past a stage that ends with a gap above this, lower floors are hopeless.
+LOST_GAP = 1e-4
+
+
+def is_exact(fit: Fit) -> bool:
+    """Say whether the fit matches the data to rounding."""
+    rounding = fit.residual.energy_rounding(fit.scale)
+    return fit.residual.norm**2 <= max((EXACT_SHARE * fit.data.norm) ** 2, rounding)
+
+
+def minimise_concomitant(
+    scan: Scan, fit: Fit, lam: float, tol: float, data_peaks: Peaks
+) -> Solution:
+    """Minimise ‖r‖ + λ‖μ‖; with λ = 0, minimise ‖μ‖ subject to r = 0.
+
+    Where the minimiser leaves a residual, the first floor below its level is the last stage.
+    Otherwise BLASSO's solutions tend to the minimal extrapolation as the floor falls. Their dual
+    vectors stay feasible, and least squares moves their spikes onto the data.
+    """
+    best: Solution | None = None
+    for share in FLOORS:
+        penalty = Penalty(share * data_peaks.top, lam)
+        stage = minimise(scan, fit, penalty, tol, None if len(fit) else data_peaks)
+        fit = stage.fit
+        if stage.level > penalty.floor and stage.gap <= tol:
+            return stage
+        if stage.level == penalty.floor:
+            stage_gap, stage = stage.gap, _interpolating(scan, stage, lam)
+        else:
+            stage_gap = stage.gap
+        best = stage if best is None or stage.gap <= best.gap else best
+        if best.gap <= tol or stage_gap > LOST_GAP or stage.level > penalty.floor:
+            break
+    assert best is not None
+    return best
+
+
+def _interpolating(scan: Scan, stage: Solution, lam: float) -> Solution:
+    """Return the stage with its spikes moved onto the data, and the gap of the true problem."""
+    fit = least_squares(stage.fit, scan.region, tol=0.0)
+    if not is_exact(fit):
+        return dataclasses.replace(stage, gap=math.inf)
+    bound = max(stage.bound, lam * stage.residual.norm)
+    gap = abs(1 - fit.data.dot(stage.residual) / bound / fit.mass)
+    return Solution(fit, stage.residual, bound, stage.level, gap)
