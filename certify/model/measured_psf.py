@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -72,11 +73,11 @@ class MeasuredPSF(Operator):
         margin = np.array([DEPTH_MARGIN * depth] + [0] * (self.dimension - 1))
         padded = np.pad(found.values, np.c_[margin, margin], "reflect", reflect_type="odd")
         coefficients = spline.coefficients(padded / padded.max())
-        self.centre = _summit(coefficients, found.brightest + margin)
+        self.centre = spline.summit(coefficients, found.brightest + margin)
         self.peak = self.centre - margin + found.corner
         self._slices = len(picture)
         if depth:
-            total = _value(coefficients.sum((1, 2)), self.centre[:1], 0)[0]
+            total = spline.jet_at(coefficients.sum((1, 2)), self.centre[:1], 0)[0]
             coefficients = coefficients[::-1]
             self.centre[0] = len(coefficients) - 1 - self.centre[0]
         else:
@@ -123,10 +124,19 @@ class MeasuredPSF(Operator):
         products = np.zeros((len(points), jet, jet), np.result_type(x, float))
         alone = np.ones(len(points), bool)
         if not arithmetic.is_ball(x) and len(points) >= LEAST_SHARED:
-            offsets = np.rint(self._origin(points) % 1 * 2.0**OFFSET_BITS)
+            first = self._taps(points, 0)[0]
+            alone = ((first < 0) | (first + self._reach > self._lattice)).any(1)
+            for part in self._parts(
+                np.flatnonzero(~alone), 2 * most, [spline.TAPS] * self.dimension
+            ):
+                if len(part):
+                    weights = self._taps(points[part], most)[1]
+                    products[part] = spline.energies(self._autocorrelation, weights, most)
+            cut = np.flatnonzero(alone)
+            offsets = np.rint(self._origin(points[cut]) % 1 * 2.0**OFFSET_BITS)
             for members in _classes(offsets, LEAST_SHARED):
-                products[members] = self._shared_self_inner(points[members], most)
-                alone[members] = False
+                products[cut[members]] = self._shared_self_inner(points[cut[members]], most)
+                alone[cut[members]] = False
         for part in self._parts(np.flatnonzero(alone), most, self._size):
             patches = self._local(points[part], most)[1]
             products[part] = patches @ patches.swapaxes(-1, -2)
@@ -163,15 +173,16 @@ class MeasuredPSF(Operator):
             np.add.at(samples, index.ravel(), (weights[part, None] @ patches).ravel())
         return samples
 
+    @cached_property
+    def _autocorrelation(self) -> Array:
+        return spline.autocorrelation(self.coefficients)
+
     def _origin(self, x: Array) -> Array:
         """Return where the first coefficient of the atom at x lies, in samples."""
         return x / arithmetic.like(x, self.spacing) - arithmetic.like(x, self.centre)
 
-    def _first(self, x: Array) -> Array:
-        """Return the first sample that each atom reaches, which may be outside the data."""
-        return spline.taps(self._origin(arithmetic.to_float(x)), 0)[0]
-
     def _taps(self, x: Array, order: int) -> tuple[Array, Array]:
+        """Return the first sample that each atom reaches, in the data or not, and its taps."""
         first, weights = spline.taps(self._origin(x), order)
         scale = taylor.powers(1 / arithmetic.like(x, self.spacing), order)
         return first, weights * scale.T[..., None]
@@ -211,7 +222,7 @@ class MeasuredPSF(Operator):
 
     def _shared_self_inner(self, x: Array, order: int) -> Array:
         """Return `self_inner` for atoms that are one patch, shifted and cut by the data's edges."""
-        first = self._first(x)
+        first = self._taps(x, 0)[0]
         patch = self._patches(x[:1], first[:1], self._reach, order)[0]
         masks, places = [], []
         for start, reach, limit in zip(first.T, self._reach, self._lattice, strict=True):
@@ -298,25 +309,6 @@ def _data_shape(shape: object, default: tuple[int, ...]) -> tuple[int, ...]:
     if math.prod(checked) > MAX_SAMPLES:
         raise InputError(f"an operator has at most {MAX_SAMPLES:,} samples")
     return checked
-
-
-def _value(coefficients: Array, u: Array, order: int) -> Array:
-    """Return the spline's jet at one point."""
-    first, weights = spline.taps(u[None], order)
-    return spline.filtered(coefficients, first, [1] * len(u), weights, order).ravel()
-
-
-def _summit(coefficients: Array, brightest: Array) -> Array:
-    """Return the spline's maximum beside its brightest sample, by Newton's method."""
-    u, d = brightest.astype(float), len(brightest)
-    for _ in range(50):
-        jet = _value(coefficients, u, 2)
-        curvatures, directions = np.linalg.eigh(-taylor.tensor(jet, d, 2))
-        step = directions @ (taylor.tensor(jet, d, 1) @ directions / (np.abs(curvatures) + 1e-9))
-        u = np.clip(u + np.clip(step, -0.25, 0.25), brightest - 1, brightest + 1)
-        if np.abs(step).max() < 1e-13:
-            break
-    return u
 
 
 def _classes(keys: Array, least: int) -> Iterator[Array]:

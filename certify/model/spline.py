@@ -71,6 +71,45 @@ def on_axes(array: Array, first: Sequence[Array], weights: Sequence[Array], orde
     return np.stack([parts[alpha] for alpha in taylor.multi_indices(array.ndim, order)], axis=-1)
 
 
+def jet_at(coefficients: Array, u: Array, order: int) -> Array:
+    """Return the spline's jet at one point."""
+    first, weights = taps(u[None], order)
+    return filtered(coefficients, first, [1] * len(u), weights, order).ravel()
+
+
+def summit(coefficients: Array, brightest: Array) -> Array:
+    """Return the spline's maximum beside its brightest sample, by Newton's method."""
+    u, d = brightest.astype(float), len(brightest)
+    for _ in range(50):
+        jet = jet_at(coefficients, u, 2)
+        curvatures, directions = np.linalg.eigh(-taylor.tensor(jet, d, 2))
+        step = directions @ (taylor.tensor(jet, d, 1) @ directions / (np.abs(curvatures) + 1e-9))
+        u = np.clip(u + np.clip(step, -0.25, 0.25), brightest - 1, brightest + 1)
+        if np.abs(step).max() < 1e-13:
+            break
+    return u
+
+
+def autocorrelation(array: Array) -> Array:
+    """Return Σₖ array[k]·array[k + δ] for each δ from −5 to 5 along each axis."""
+    windows = sliding_window_view(np.pad(array, DEGREE), array.shape)
+    axes = list(range(array.ndim))
+    return np.einsum(windows, [..., *axes], array, axes, [...])
+
+
+def energies(lags: Array, weights: Array, order: int) -> Array:
+    """Return the Gram matrices (n, jet, jet) of `filtered` over all t, from `autocorrelation`."""
+    count, dimension = weights.shape[:2]
+    shifted = sliding_window_view(np.pad(weights, [(0, 0)] * 3 + [(DEGREE, DEGREE)]), TAPS, axis=3)
+    pairs = np.einsum("ndam,ndblm->dnabl", weights, shifted)
+    indices = np.array(taylor.multi_indices(dimension, order))
+    sums = lags.reshape(1, 1, 1, -1)
+    for pair, k in zip(pairs, indices.T, strict=True):
+        chosen = pair[:, k[:, None], k, None]
+        sums = (chosen @ sums.reshape(*sums.shape[:3], 2 * DEGREE + 1, -1))[..., 0, :]
+    return sums.reshape(count, len(indices), len(indices))
+
+
 def boxes(first: Array, size: Sequence[int] | Array, shape: Sequence[int]) -> tuple[Array, Array]:
     """Return the flat indices (n, *size) of boxes in an array, and which of them are inside it."""
     flat, inside = np.zeros(len(first), np.int64), np.ones(len(first), bool)

@@ -2,8 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -40,7 +39,7 @@ def localize(
     region: Region | None = None,
     saturation: float | None = None,
     closest: float | None = None,
-    progress: bool = False,
+    progress: bool | None = None,
 ) -> Localization:
     """Find the emitters in a camera frame, or in each frame of a stack.
 
@@ -60,7 +59,7 @@ def localize(
         closest: The least distance in pixels at which two equal emitters are reported apart,
             however bright: 0.9σ for a Gaussian and 0.6σ for a measured PSF. Lower it only if
             the PSF is exact, as an error in its shape looks like a close pair.
-        progress: Whether to show a progress bar.
+        progress: Whether to show a progress bar. By default, for a long stack on a terminal.
     """
     stack, spot = _stack(image), spot_of(psf)
     gain = None if gain is None else inputs.positive(gain, "gain")
@@ -173,13 +172,15 @@ def _region(region: Region | None, shape: tuple[int, ...]) -> Array:
     return ends.astype(int)
 
 
-def _tracked(steps: range, progress: bool) -> Any:
-    if not progress:
+def _tracked(steps: range, progress: bool | None) -> Iterable[int]:
+    if progress is False or (progress is None and len(steps) == 1):
         return steps
     from rich.console import Console
     from rich.progress import track
 
-    return track(steps, "Localising", console=Console(stderr=True), transient=True)
+    console = Console(stderr=True)
+    shown = progress or console.is_terminal or console.is_jupyter
+    return track(steps, "Localising", console=console, transient=not progress, disable=not shown)
 
 
 def _summary(scene: Scene, raw: detection.Detections, first: int) -> dict[str, Array]:

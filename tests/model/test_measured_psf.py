@@ -80,6 +80,14 @@ def test_local_and_fft_paths_agree_with_dense_atoms(psf):
         )
 
 
+@pytest.mark.parametrize("dimension", [1, 2, 3])
+def test_whole_atoms_take_their_norms_from_the_autocorrelation(dimension):
+    psf = lopsided(dimension, stack="volume" if dimension == 3 else None, shape=22)
+    x = np.random.default_rng(0).uniform(9, 12, (9, dimension)) * psf.spacing
+    jets = psf.jets(x, 2)
+    assert psf.self_inner(x, 2, 2) == pytest.approx(jets @ jets.swapaxes(1, 2), abs=1e-12)
+
+
 def test_balls_enclose_the_floats():
     psf, x = OPERATORS[1], np.array([[3.3, 9.1], [4.0, 12.0]])
     with arithmetic.precision(200) as lift:

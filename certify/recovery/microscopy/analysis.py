@@ -33,6 +33,7 @@ def analyse(scene: Scene, detector: Detector, closest: float) -> Detections:
         gap = max(gap, found.gap)
         propose(scene, *merged(found, radius), closest)
         settle(scene, closest)
+    scene.learn_background()
     scene.learn_widths(final=True)
     settle(scene, closest, final=True)
     return replace(raw, gap=gap)

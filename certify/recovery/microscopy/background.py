@@ -12,6 +12,8 @@ KNOT_SIGMAS = (12.0, 8.0, 5.5)
 OPENING_SIGMAS = 8.0
 # Noise alone moves the lower envelope by less than this share of its own deviation.
 ENVELOPE_NOISE = 0.3
+# Crowded emitters move it by less than this share of the light that is typical there.
+ENVELOPE_CROWD = 0.4
 
 
 class Background:
@@ -38,33 +40,41 @@ class Background:
         shares = [math.prod(b.shape[1] / b.shape[0] for b in pair) for pair in self._bases]
         return np.take(shares, self._fineness)[:, None, None]
 
-    def learn(self, frames: Array, variance: Array, pull: Array | float) -> None:
-        """Fit the frames from below to choose the knots, then through the middle of their noise.
+    def learn(self, residual: Array, weights: Array, variance: Array, pull: Array | float) -> None:
+        """Take up the residual: from below to choose the knots, then through its middle.
 
-        A pixel above the spline draws it up by no more than `pull` deviations.
+        `weights`, from 0 to 1, scale it to the background's noise. A pixel above the spline draws
+        it up by no more than `pull` deviations.
         """
         from scipy import ndimage
 
+        frames = self.level + residual
+        calmed = self.level + weights * residual
         self._fineness[:] = 0
         self.level = self._smooth(self.level)
         rough = np.arange(len(frames))
         ripple = np.zeros(frames.shape)
+        side = 2 * round(OPENING_SIGMAS * self._sigma) + 1
         for fineness in range(len(KNOT_SIGMAS)):
             self._fineness[rough] = fineness
-            envelope = lower_envelope(frames[rough] - self.level[rough], self._sigma)
+            rest = calmed[rough] - self.level[rough]
+            envelope = lower_envelope(rest, self._sigma)
             followed = self._project(envelope, fineness)
             self.level[rough] += followed
-            ripple[rough] = (envelope - followed) ** 2
-            rough = rough[(ripple[rough] / variance[rough]).mean((1, 2)) > ENVELOPE_NOISE**2]
+            crowd = ndimage.uniform_filter(np.sqrt(np.abs(rest - envelope)), (1, side, side)) ** 2
+            harmless = np.maximum(
+                ENVELOPE_NOISE**2 * variance[rough], (ENVELOPE_CROWD * crowd) ** 2
+            )
+            squares = ndimage.uniform_filter((envelope - followed) ** 2, (1, side, side))
+            ripple[rough] = squares - harmless
+            rough = rough[(squares / harmless).mean((1, 2)) > 1]
             if not len(rough):
                 break
         bound = pull * np.sqrt(variance)
-        for _ in range(3):
-            self.level += self._smooth(np.clip(frames - self.level, -3 * bound, bound))
-        side = 2 * round(OPENING_SIGMAS * self._sigma) + 1
-        excess = ndimage.uniform_filter(ripple, (1, side, side)) - ENVELOPE_NOISE**2 * variance
+        for _ in range(4):
+            self.level += self._smooth(np.clip(weights * (frames - self.level), -3 * bound, bound))
         # A ripple is shared by all the pixels of a spot, so it does not average out.
-        self.clutter = 4 * math.pi * self._sigma**2 * np.maximum(excess, 0)
+        self.clutter = 4 * math.pi * self._sigma**2 * np.maximum(ripple, 0)
 
     def _project(self, frames: Array, fineness: int) -> Array:
         rows, columns = self._bases[fineness]

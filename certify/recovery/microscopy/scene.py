@@ -28,6 +28,8 @@ LEAST_WIDTH_SPREAD = 0.02
 FIRST_PULL, LATER_PULL = 2.0, 5.0
 # Emitters are fitted up to this many σ outside the frame.
 OUTSIDE = 2.0
+# Before emitters are fitted, a crowd looks like correlated noise: so no more than this is believed.
+FIRST_EXCESS = 3.0
 
 
 class Scene:
@@ -65,8 +67,10 @@ class Scene:
             roughness, self.background.level, self.valid, self._floor, cap=9.0
         )
         deviation = np.sqrt(self.variance)
-        self.background.learn(self.data, self.variance, FIRST_PULL)
-        self.excess = camera.correlation_excess(self.residual / deviation, spot.sigma)
+        self.background.learn(self.residual, self.valid, self.variance, FIRST_PULL)
+        self.excess = np.minimum(
+            camera.correlation_excess(self.residual / deviation, spot.sigma), FIRST_EXCESS
+        )
         self.saturated = pixels.saturated(frames, self.residual / deviation, saturation)
         self.slope = np.full_like(step, gain or 0.0)
         self._flag_outliers()
@@ -137,9 +141,9 @@ class Scene:
 
     def learn_background(self) -> None:
         """Move the smooth part of the residual into the background."""
-        calmed = self.misfit() * self.variance / self.total_variance()
+        weights = np.sqrt(self.variance / self.total_variance())
         pull = LATER_PULL * (1 + self.slope / np.sqrt(self.variance))
-        self.background.learn(self.background.level + calmed, self.variance, pull)
+        self.background.learn(self.misfit(), weights, self.variance, pull)
 
     def learn_noise(self) -> None:
         """Estimate the noise and the bad pixels afresh from the residual."""

@@ -123,7 +123,6 @@ def _measured(psf: MeasuredPSF) -> Spot:
     left, strengths, right = np.linalg.svd(psf.coefficients, full_matrices=False)
     terms = min(np.count_nonzero(strengths > LEAST_TERM * strengths[0]), MOST_TERMS)
     left, right = (left * strengths)[:, :terms], right.T[:, :terms]
-    left = left / (left.sum(0) @ right.sum(0))
     reach = np.maximum(psf.centre, psf.coefficients.shape - psf.centre).max() + spline.TAPS / 2
     tables = []
     for factors, centre in zip((left, right), psf.centre, strict=True):
