@@ -25,7 +25,7 @@ MAX_EXCESS = 10
 # the data with large opposite coefficients, which later passes must undo. Keyed by coherence.
 CONTINUATION = {True: 0.1, False: 0.01}
 # While groups still enter, a working set is solved to this share of their violation.
-ROUGH_TOL = {True: 0.1, False: 0.5}
+ROUGH_TOL = {True: 0.15, False: 0.5}
 # In the end it is solved to this share of the tolerance, which leaves the gap some room.
 INNER_TOL = 0.3
 # Working sets with more columns are split, where the design says which groups are near.

@@ -10,13 +10,16 @@ from certify.inputs import Array
 DAMPINGS = (1e-13, 1e-11, 1e-9, 1e-7, 1e-5, 1e-3, 1e-1, 1e1, 1e3)
 # Exchanging two unknowns with a larger cosine at once tends to cycle, so only the worse moves.
 COUPLED = 0.2
-MAX_EXCHANGES = 12
+MAX_EXCHANGES = 15
+# Pivoting one unknown at a time never cycles, but is slow beyond this size.
+MAX_SINGLY = 200
 
 
 def nonnegative_step(hessian: Array, descent: Array, x: Array, signs: Array | float = 1.0) -> Array:
     """Return an x′ with signs·x′ ≥ 0 that minimises q = ½dᵀHd − descentᵀd, where d = x′ − x.
 
-    Where the right zeros are hard to find, x′ may only lower q. Repeated steps find them.
+    In a large programme whose zeros are hard to find, x′ may only lower q, by more than any step
+    along one axis would. Repeated steps then find them.
     """
     diagonal = hessian.diagonal()
     scale = signs / np.sqrt(np.where(diagonal > 0, diagonal, 1.0))
@@ -52,10 +55,14 @@ def _pivot_blocks(hessian: Array, descent: Array, x: Array) -> Array | None:
         wrong = (slack < 0).nonzero()[0]
         if not len(wrong):
             return end
-        if exchanges >= MAX_EXCHANGES:  # it cycles somewhere: settle for a feasible descent
+        if exchanges >= MAX_EXCHANGES:  # it cycles somewhere
+            if len(x) <= MAX_SINGLY:
+                break
             wrong = wrong[free[wrong]]
-            if not len(wrong):
-                if step.dot(hessian.dot(step)) < 2 * step.dot(descent):
+            if not len(wrong):  # feasible: it will do, if it beats moving any one unknown
+                single = np.maximum(descent, -x)
+                gain = step.dot(descent - hessian.dot(step) / 2)
+                if gain > (single * (descent - single / 2)).max():
                     return end
                 break
         elif exchanges and len(wrong) > 1:
