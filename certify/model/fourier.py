@@ -1,6 +1,6 @@
 """Fourier coefficients."""
 
-from functools import cached_property, reduce
+from functools import cache, cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -75,9 +75,10 @@ class Fourier(TranslationInvariant, Operator):
         here = x[..., 0]
         there = here if other is x else other[..., 0]
         moments = self._harmonics.moments(here, there, order + other_order)
-        a, b = np.ogrid[: order + 1, : other_order + 1]
-        factors = (2j * np.pi) ** a * (-2j * np.pi) ** b
-        return (np.moveaxis(moments, 0, -1)[..., a + b] * factors).swapaxes(-2, -3)
+        degrees, factors = _pairing(order, other_order)
+        return (moments.transpose(*range(1, moments.ndim), 0)[..., degrees] * factors).swapaxes(
+            -2, -3
+        )
 
     def self_inner(self, x: Array, order: int, other_order: int) -> Array:
         origin = arithmetic.like(x, np.zeros((1, self.dimension)))
@@ -87,7 +88,7 @@ class Fourier(TranslationInvariant, Operator):
     def normalizer(self, x: Array, order: int = 0) -> Array:
         size = taylor.size(self.dimension, order)
         norm = np.sqrt(arithmetic.like(x, [len(self.frequencies)]))
-        return np.broadcast_to(np.eye(size) / norm, (*x.shape[:-1], size, size))
+        return np.zeros((*x.shape[:-1], 1, 1)) + np.eye(size) / norm
 
     def correlate(self, y: Array, x: Array, order: int = 0) -> Array:
         if not self._is_fast(x, y):
@@ -129,3 +130,10 @@ class Fourier(TranslationInvariant, Operator):
         if self.dimension > 1:
             return f"Fourier({len(self.frequencies)} frequencies in {self.dimension}-D)"
         return f"Fourier({self.fc or describe_samples(self.frequencies)})"
+
+
+@cache
+def _pairing(order: int, other_order: int) -> tuple[Array, Array]:
+    """Return the power of k, and its factor, in ⟨∂ᵃφ, ∂ᵇφ⟩."""
+    a, b = np.ogrid[: order + 1, : other_order + 1]
+    return a + b, (2j * np.pi) ** a * (-2j * np.pi) ** b

@@ -113,8 +113,7 @@ def _high_half(x: Array) -> Array:
 
 
 def _moments(k: Array, x: Array, other: Array, degree: int) -> Array:
-    leading = np.broadcast_shapes(x.shape[:-1], other.shape[:-1])
-    total = np.zeros((degree + 1, *leading, x.shape[-1], other.shape[-1]), complex)
+    total = np.zeros((degree + 1, *np.broadcast(x[..., None], other[..., None, :]).shape), complex)
     length = max(1, CHUNK_ENTRIES // max(x.size + other.size, 1))
     for start in range(0, len(k), length):
         part = k[start : start + length]

@@ -31,7 +31,9 @@ def _draw_curve(ax: Axes, result: OffGridRecovery) -> None:
     is_complex = np.iscomplexobj(p)
     shown, name = (np.abs, "|p(x)|") if is_complex else (np.real, "p(x)")
     ax.plot(x, shown(p), color=style.BLUE, lw=1, label=name)
-    ax.hlines([1] if is_complex else [-1, 1], x[0], x[-1], style.GREY, "dashed", "bound", lw=1)
+    ax.hlines(
+        [1] if is_complex else [-1, 1], x[0], x[-1], style.GREY, "dashed", label="bound", lw=1
+    )
     ax.plot(spikes, shown(result.dual_polynomial(spikes)), "o", c=style.VERMILION, label="raw")
     ax.set(xlabel="x", ylabel=name)
 

@@ -155,13 +155,13 @@ class _Problem:
         inputs.instance(operator, "operator", Operator)
         self.rate = noise.false_alarm_rate(false_alarm)
         self.tol = DEFAULT_TOL if tol is None else inputs.positive(tol, "tol")
-        self.data, self.grid = signal(operator, y), grid
-        self.samples = self.data.values if isinstance(self.data, Samples) else None
-        self.scan = _scan(operator, y, grid)
+        self.scan, self.grid = _scan(operator, y, grid), grid
         if isinstance(y, Spikes):
             x, region = operator.points_of(y), self.scan.region
             if (outside := ((x < region.low) | (x > region.high)).any(1)).any():
                 raise InputError(f"the spike at {point(x[outside][0])} lies outside the region")
+        self.data = signal(operator, y)
+        self.samples = self.data.values if isinstance(self.data, Samples) else None
         self.noise = NoiseModel(self.scan, self.samples)
         self.peaks = peaks_of(self.scan, self.data, share=INSERTED_SHARE)
         self.top = self.peaks.top

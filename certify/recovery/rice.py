@@ -19,6 +19,8 @@ from certify.solvers.scan import Scan
 NODES = {1: 37, 2: 23, 3: 7}
 # In deviations. The tail beyond is below 1e-300.
 HIGHEST_LEVEL = 40.0
+# Two rounds of this many levels, then a straight line in the logarithm, fix the rate to 0.1%.
+TRIED_LEVELS = 25
 # Row j writes the j-th Euler-characteristic density of a Gaussian field in the tails of
 # χ²₁..χ²₅. On the sphere, the tails of beta laws take their place.
 DENSITIES = np.array(
@@ -67,14 +69,14 @@ class NoiseModel:
         return self._level(rate, math.inf) * math.sqrt(self.copies)
 
     def _level(self, rate: float, size: float) -> float:
-        levels = np.linspace(0, min(HIGHEST_LEVEL, math.sqrt(size)), 33)
-        for _ in range(3):  # narrow down on the last crossing: the formula holds at high levels
+        levels = np.linspace(0, min(HIGHEST_LEVEL, math.sqrt(size)), TRIED_LEVELS)
+        for _ in range(2):  # narrow down on the last crossing: the formula holds at high levels
             chances = self._chance(levels, size)
             last = min(np.flatnonzero(chances > rate).max(initial=0), len(levels) - 2)
             low, high = levels[last : last + 2]
-            levels = np.linspace(low, high, 33)
-        above, below = chances[last : last + 2]
-        return float(np.interp(rate, [below, above], [high, low]))
+            levels = np.linspace(low, high, TRIED_LEVELS)
+        above, below = np.log(np.maximum(chances[last : last + 2], np.finfo(float).tiny))
+        return float(np.interp(math.log(rate), [below, above], [high, low]))
 
     def _chance(self, levels: Array, size: float) -> Array:
         volumes, densities = self._volumes, _densities(levels, size)

@@ -97,7 +97,8 @@ def slide(
             continue
         low, high, excess = _box(model, level, bool(penalty))
         steepest = np.abs(excess).max()
-        if steepest <= tol * (level or fit.residual.norm) + ROUNDING * fit.scale / 8:
+        goal = tol * (level or fit.residual.norm) + ROUNDING * fit.scale / 8
+        if steepest <= goal:
             break
         if settled and steepest > previous / 2:
             break
@@ -111,6 +112,10 @@ def slide(
             damping = max(10 * damping, FIRST_DAMPING)
         else:
             break
+        # Once the gradient squares at each step, the next need not be looked at.
+        ratio = steepest / previous
+        if damping == LEAST_DAMPING and 0 < ratio < 1e-2 and steepest * ratio**2 < goal / 100:
+            return trial
         fit, previous, settled = trial, steepest, gain <= slack
         damping = max(damping / 30, LEAST_DAMPING)
     return fit

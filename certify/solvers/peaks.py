@@ -112,10 +112,10 @@ def _replace_near(scan: Scan, x: Array, known: Array) -> Array:
 
 def _distinct(scan: Scan, x: Array) -> Array:
     """Say which points have no earlier point at the same peak."""
-    from scipy.spatial import KDTree
+    from scipy.spatial import cKDTree
 
     box = np.where(scan.region.wraps, scan.shape, 2 * np.array(scan.shape))
-    pairs = KDTree(scan.index(x) % box, boxsize=box).query_pairs(SAME_PEAK, output_type="ndarray")
+    pairs = cKDTree(scan.index(x) % box, boxsize=box).query_pairs(SAME_PEAK, output_type="ndarray")
     keep = np.ones(len(x), bool)
     keep[pairs[:, 1]] = False
     return keep

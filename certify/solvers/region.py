@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -35,12 +36,12 @@ class Region:
             raise InputError(f"{bounds!r} is periodic, but does not span a period of {operator!r}")
         return cls(start, np.where(wraps, start + periods, stop), wraps)
 
-    @property
+    @cached_property
     def low(self) -> Array:
         """The walls below, −∞ where there is none."""
         return np.where(self.wraps, -np.inf, self.start)
 
-    @property
+    @cached_property
     def high(self) -> Array:
         """The walls above, +∞ where there is none."""
         return np.where(self.wraps, np.inf, self.stop)
