@@ -12,7 +12,7 @@ from certify.arithmetic import FLOAT_BITS, to_float
 from certify.certificates import conditions
 from certify.certificates.best_lam import best_lams
 from certify.certificates.columns import GridColumns
-from certify.certificates.conditions import PRECISIONS, RANK_BITS
+from certify.certificates.conditions import PRECISIONS
 from certify.certificates.path import LEAST_LAM, Path, noiseless_path
 from certify.certificates.placement import Placement
 from certify.certificates.support import off_support, scores, supports
@@ -64,8 +64,8 @@ class Analysis:
         self.supports = supports(columns, placement)
         gram, design = self.supports.gram, columns.design
         parts = 2 if columns.is_complex or design.operator.is_complex else 1
-        crowded = design.rows is not None and gram.shape[-1] >= parts * design.rows
-        self.decides_rank = bits >= (RANK_BITS if crowded else PRECISIONS[-1])
+        rows = None if design.rows is None else parts * design.rows
+        self.decides_rank = conditions.decides_rank(bits, gram.shape[-1], rows)
         kernel = conditions.kernel_projector(gram) if self.decides_rank else None
         self.inverse = conditions.pseudo_inverse(gram, columns.rounding, kernel)
         signs = self.supports.signs.reshape(len(gram), -1)

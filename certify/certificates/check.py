@@ -211,9 +211,7 @@ def _p0(analysis: Analysis) -> Array | None:
     if not analysis.inverse.known[0]:
         return None
     if design.operator.shape is not None:
-        p0 = dual_vector(analysis)
-        samples = design.operator.combine(p0.centres, p0.weights, p0.order)
-        return to_float(samples).reshape(design.operator.shape)
+        return to_float(dual_vector(analysis).samples()).reshape(design.operator.shape)
     u = analysis.columns.native_vectors(analysis.certificate.coefficients.reshape(spikes, -1)).T
     if design.nonnegative:
         u = np.stack([u[0] + u[1], (u[0] - u[1]) * design.grid.lifted_step(u) / 2])

@@ -55,6 +55,11 @@ def pseudo_inverse(gram: Array, rounding: float, kernel: Array | None = None) ->
     return Inverse(matrix, kernel, singular, known, np.sqrt(squares), conditioning)
 
 
+def decides_rank(bits: int, columns: int, rows: int | None) -> bool:
+    """Say whether an eigenvalue lost at this precision counts as 0, in a real matrix this size."""
+    return bits >= (RANK_BITS if rows is not None and columns >= rows else PRECISIONS[-1])
+
+
 def kernel_projector(gram: Array) -> Array:
     """Return the projectors on the kernels of ball matrices; 0 where the rank is not plain.
 

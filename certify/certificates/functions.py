@@ -20,11 +20,18 @@ class DualVector:
     weights: Array
     order: int
 
+    def correlate(self, x: Array, order: int) -> Array:
+        """Return the jet of ⟨φ, p⟩ at the points (n, d)."""
+        pairs = self.operator.inner(x, self.centres, order, self.order)
+        return pairs.reshape(*pairs.shape[:2], self.weights.size) @ self.weights.ravel()
+
     def eta(self, x: Array, order: int) -> Array:
         """Return the jet of η = ⟨φ̂, p⟩ at the points (n, d)."""
-        pairs = self.operator.inner(x, self.centres, order, self.order)
-        jets = pairs.reshape(*pairs.shape[:2], self.weights.size) @ self.weights.ravel()
-        return np.einsum("nb,nba->na", jets, self.operator.normalizer(x, order))
+        return np.einsum("nb,nba->na", self.correlate(x, order), self.operator.normalizer(x, order))
+
+    def samples(self) -> Array:
+        """Return p itself, flat, where the operator has samples."""
+        return self.operator.combine(self.centres, self.weights, self.order)
 
     def f0(self, x: Array, order: int, tau: Array) -> Array:
         """Return the jet of f0 = |η|² + ‖τ ⊙ 𝔤^(−½)(∇η − twist*·η)‖² at the points (n, d)."""

@@ -73,7 +73,7 @@ def place(
     A coordinate on the border of two cells goes to the lower one, unless it is marked `upward`.
     """
     grid = design.grid
-    amplitudes = _checked_amplitudes(design, amplitudes)
+    amplitudes = checked_amplitudes(amplitudes, design.nonnegative)
     blur = SNAP_ULPS * np.finfo(float).eps * np.maximum(np.abs(positions), grid.magnitude)
     blur /= grid.step
     steps = (positions - grid.start) / grid.step
@@ -97,7 +97,8 @@ def place(
     return Placement(positions, amplitudes, np.asarray(cells), turns, snapped)
 
 
-def _checked_amplitudes(design: GridDesign, amplitudes: Array) -> Array:
+def checked_amplitudes(amplitudes: Array, nonnegative: bool) -> Array:
+    """Refuse amplitudes that have no sign or are out of range."""
     if amplitudes.shape[-1] == 0:
         raise InputError("there are no spikes to check")
     sizes = np.abs(amplitudes)
@@ -108,7 +109,7 @@ def _checked_amplitudes(design: GridDesign, amplitudes: Array) -> Array:
         raise InputError(f"amplitudes must have sizes from {least:g} to {most:g}: change the units")
     if (sizes.min(-1) < sizes.max(-1) / MAX_AMPLITUDE_RATIO).any():
         raise InputError(f"amplitudes may differ by a factor of {MAX_AMPLITUDE_RATIO:g} at most")
-    if not design.nonnegative:
+    if not nonnegative:
         return amplitudes
     if (amplitudes != sizes).any():
         raise InputError("C-BP needs positive amplitudes: use method 'sr-lasso' for signed ones")

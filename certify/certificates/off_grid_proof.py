@@ -1,0 +1,78 @@
+"""A proof in ball arithmetic that |η_V| < 1 off the spikes, in one dimension.
+
+G = |⟨φ, p⟩|² − ‖φ‖² has a double zero at each spike by construction. So it is enough that G″ < 0
+near the spikes and G < 0 elsewhere.
+"""
+
+import math
+from functools import partial
+
+from certify.certificates.vanishing import Vanishing
+from certify.inputs import Array
+from certify.model.kernel import Kernel
+from certify.proofs.dual_bound import ROUGH_ATOMS, Excess, taylor_order
+from certify.proofs.search import ball
+from certify.solvers.region import Region
+
+MAX_HALVINGS = 200
+BOXES_AN_INTERVAL = 20_000
+MAX_TAIL_DOUBLINGS = 8
+
+
+def prove(
+    certificate: Vanishing, x: Array, region: Region, unbounded: bool
+) -> tuple[bool | None, str]:
+    """Decide whether |η_V| < 1 off the spikes x (s,) on the region, and say why if not proved.
+
+    With `unbounded`, the proof covers a kernel's whole line.
+    """
+    p = certificate.p
+    if not taylor_order(p.operator):
+        return None, ROUGH_ATOMS
+    correlate = (
+        p.correlate if p.operator.shape is None else partial(p.operator.correlate, p.samples())
+    )
+    excess = Excess(p.operator, correlate, certificate.squared_norm[0])
+    start, stop = float(region.start[0]), float(region.stop[0])
+    if unbounded and isinstance(p.operator, Kernel):
+        reach = _tail(certificate, p.operator, max(x.min() - start, stop - x.max()))
+        if reach is None:
+            return None, "the kernel's tail could not be bounded"
+        start, stop = x.min() - 1.01 * reach, x.max() + 1.01 * reach
+
+    covered, width = [], float(1 / certificate.speed.max())
+    for centre, place in zip(x.tolist(), region.place(x[:, None])[:, 0].tolist(), strict=True):
+        radii = (width / 2**k for k in range(1, MAX_HALVINGS))
+        radius = next((r for r in radii if excess.on(ball((centre - r, centre + r)), 2) < 0), 0.0)
+        # The 1% given up below must outweigh the rounding of the interval's ends.
+        if radius < 1e3 * math.ulp(max(abs(centre), abs(place), abs(stop - start))):
+            return None, f"the curvature at x = {centre:.8g} could not be bounded"
+        covered.append((place - 0.99 * radius, place + 0.99 * radius))
+    covered.sort()
+    if region.wraps[0]:
+        stop, start = covered[-1][0], covered.pop()[1] - (stop - start)
+    lows, highs = [start] + [high for _, high in covered], [low for low, _ in covered] + [stop]
+    for low, high in zip(lows, highs, strict=True):
+        if low < high and not (found := excess.below_zero((low, high), BOXES_AN_INTERVAL)).below:
+            return found.below, found.reason or f"|η_V| reaches 1 at x = {found.where}"
+    return True, ""
+
+
+def _tail(certificate: Vanishing, kernel: Kernel, reach: float) -> float | None:
+    """Return a distance from the spikes beyond which |η_V| < 1, by the triangle inequality."""
+    from certify.proofs.supremum import supremum
+
+    weights = [float(total.upper()) * 1.001 for total in abs(certificate.p.weights).sum(0)]
+    kappa, norm = kernel.kappa, math.sqrt(float(kernel.derivative(0.0))) * 0.999
+    for _ in range(MAX_TAIL_DOUBLINGS):
+        bound = 0.0
+        for weight, term in zip(weights, (kappa, kappa.diff(kernel.x)), strict=True):
+            if weight:
+                box, tol = {"x": (reach, math.inf)}, 0.1 * norm / weight
+                bound += weight * max(
+                    supremum(f, box, tol=tol, budget=2000).upper for f in (term, -term)
+                )
+        if bound < norm:
+            return reach
+        reach *= 2
+    return None

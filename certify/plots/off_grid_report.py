@@ -1,0 +1,78 @@
+"""The figure of `check(method="blasso")`."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from certify.certificates.report import VERDICTS
+from certify.plots.style import BLACK, BLUE, GREY, VERMILION, canvas
+
+if TYPE_CHECKING:
+    from certify.certificates.off_grid import OffGridReport
+
+CURVE_POINTS, IMAGE_POINTS = 1500, 80
+
+
+def plot_off_grid_report(report: "OffGridReport", ax: Axes | None = None) -> Axes:
+    """Draw η_V in 1-D. In more dimensions, draw |η_V| on the plane through its worst point."""
+    with canvas(ax) as ax:
+        ax.set_title(f"BLASSO for vanishing noise: {VERDICTS[report.recoverable].lower()}")
+        if report.p0 is None:
+            ax.text(0.5, 0.5, report.reason, ha="center", wrap=True, transform=ax.transAxes)
+            ax.set_axis_off()
+            return ax
+        (_curve if len(report.region) == 1 else _image)(report, ax)
+        ax.legend(loc="upper center", bbox_to_anchor=(0.5, -0.16), ncols=3)
+    return ax
+
+
+def _curve(report: "OffGridReport", ax: Axes) -> None:
+    (low, high), period = report.region[0], report.operator.periods[0]
+    spikes = (
+        report.spikes.positions
+        if period is None
+        else low + (report.spikes.positions - low) % period
+    )
+    x = np.union1d(np.linspace(low, high, CURVE_POINTS), spikes)
+    eta = report.eta(x)
+    is_real = np.abs(eta.imag).max() < 1e-9
+    shown = np.real if is_real else np.abs
+    ax.plot(x, shown(eta), color=BLUE, label="η_V" if is_real else "|η_V|")
+    for level in (1, -1) if shown(eta).min() < -0.5 else (1,):
+        ax.axhline(level, color=GREY, linewidth=0.8, linestyle=":")
+    ax.plot(spikes, shown(report.eta(spikes)), "o", color=BLACK, linestyle="none", label="spikes")
+    if report.ic.worst is not None:
+        worst = report.ic.worst
+        ax.plot(
+            worst,
+            shown(report.eta(worst)),
+            "x",
+            color=VERMILION,
+            linestyle="none",
+            label="worst point",
+        )
+    ax.set(xlabel="x", ylabel="η_V(x), not squared")
+
+
+def _image(report: "OffGridReport", ax: Axes) -> None:
+    spikes = report.spikes.points
+    through = spikes[0] if report.ic.worst is None else np.array(report.ic.worst)
+    first, second = (np.linspace(*ends, IMAGE_POINTS) for ends in report.region[:2])
+    points = np.tile(through, (IMAGE_POINTS, IMAGE_POINTS, 1))
+    points[..., 0], points[..., 1] = first[:, None], second
+    mesh = ax.pcolormesh(second, first, np.abs(report.eta(points)), vmin=0)
+    plane = f" at x₂ = {through[2]:.4g}" if len(through) > 2 else ""
+    ax.figure.colorbar(mesh, ax=ax, label=f"|η_V|{plane}")
+    ax.plot(
+        spikes[:, 1],
+        spikes[:, 0],
+        "o",
+        color=BLACK,
+        markerfacecolor="none",
+        linestyle="none",
+        label="spikes",
+    )
+    if report.ic.worst is not None:
+        ax.plot(through[1], through[0], "x", color=VERMILION, linestyle="none", label="worst point")
+    ax.set(xlabel="x₁", ylabel="x₀")

@@ -1,0 +1,127 @@
+import json
+import pickle
+
+import mpmath as mp
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import certify as ct
+from certify import arithmetic
+from certify.certificates.off_grid_proof import prove
+from certify.certificates.vanishing import Vanishing
+from certify.solvers.region import Region
+
+GAUSSIAN, SAMPLES = ct.GaussianKernel(1), np.linspace(0, 1, 20)
+
+
+def check(operator, positions, amplitudes=None, **options):
+    return ct.check(operator, ct.Spikes(positions, amplitudes), method="blasso", **options)
+
+
+def plain_eta(fc, x, signs, t):
+    """η_V by least squares over the real and imaginary parts of p."""
+    k = np.arange(-fc, fc + 1)[:, None]
+    atoms = np.exp(-2j * np.pi * k * x) * signs
+    columns = np.hstack([atoms, 1j * atoms, -2j * np.pi * k * atoms])
+    targets = np.r_[np.ones(len(x)), np.zeros(2 * len(x))]
+    p = np.linalg.lstsq(np.vstack([columns.real, columns.imag]).T, targets)[0].reshape(2, -1)
+    return np.exp(2j * np.pi * k * t).T @ (p[0] + 1j * p[1])
+
+
+@given(st.integers(0, 10_000))
+def test_the_verdict_matches_a_dense_scan_of_a_plain_certificate(seed):
+    rng, t = np.random.default_rng(seed), np.arange(20_000) / 20_000
+    x = (rng.random() + np.cumsum(rng.uniform(0.04, 0.2, 3))) % 1
+    signs = [np.exp(2j * np.pi * rng.random(3)), rng.choice([-1, 1], 3)][seed % 2]
+    report, eta = check(ct.Fourier(8), x, signs * rng.uniform(1, 2, 3)), plain_eta(8, x, signs, t)
+    np.testing.assert_allclose(report.certificate(t[::100]), eta[::100], atol=1e-9)
+    assert report.recoverable is bool(abs(eta).max() < 1 + 1e-10)
+    assert report.confirmed is not False
+    if not report.recoverable:
+        assert report.ic.value == pytest.approx(abs(eta).max(), rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("operator", "x", "a", "verdict"),
+    [
+        (GAUSSIAN, [0.3], [1], True),
+        (GAUSSIAN, [0, 3], [1, -1], True),
+        (GAUSSIAN, [0, 1], [1, -1], False),
+        (ct.GaussianKernel(1e-9), [0, 3e-9], [1e9, -1e9], True),
+        (ct.CauchyKernel(1), [0, 4], [1, -1], True),
+        (ct.Fourier(10), [0.1, 0.25, 0.99], [1, 1j, -1], True),
+        (ct.Fourier(10), [0.99, 0.03], [1, -1], False),
+        (ct.GaussianBlur(SAMPLES, 0.1), [0.3, 0.7], [1, -1], True),
+    ],
+)
+def test_the_proof_the_search_and_the_solver_agree(operator, x, a, verdict):
+    found, proved = check(operator, x, a), check(operator, x, a, rigorous=True)
+    assert (found.recoverable, found.confirmed, found.ic.proved) == (verdict, True, False)
+    assert (proved.recoverable, proved.ic.proved) == (verdict, True)
+    assert "vanishing noise" in " ".join(str(found).split())
+
+
+def test_the_proof_refutes_a_bad_certificate():
+    spikes = ct.Spikes([0, 1], [1, -1])
+    with arithmetic.precision(128) as lift:
+        certificate = Vanishing(GAUSSIAN, spikes, lift, 128)
+        assert prove(certificate, spikes.positions, Region.of(GAUSSIAN, (-5, 5)), False)[0] is False
+
+
+def test_close_positive_spikes_need_more_than_float64():
+    report = check(GAUSSIAN, [0, 0.001, 0.002])
+    with mp.workdps(80):
+        x = [mp.mpf(k) / 1000 for k in range(3)]
+
+        def kappa(u, order):
+            return mp.diff(lambda v: mp.exp(-v * v / 2), u, order)
+
+        def row(t, order):
+            return [(-1) ** j * kappa(t - c, order + j) for c in x for j in (0, 1)]
+
+        u = mp.lu_solve([row(t, order) for t in x for order in (0, 1)], [1, 0] * 3)
+        bend = float(-mp.fdot(row(x[1], 2), u))
+    assert (report.recoverable, report.bits > 53) == (True, True)
+    assert report.curvature.margin == pytest.approx(bend, rel=1e-6, abs=0)
+
+
+def test_two_dimensions():
+    plane = ct.Product(GAUSSIAN, GAUSSIAN)
+    assert check(plane, [[0, 0], [2.5, 2]], [1, -1]).confirmed
+    close = check(plane, [[0, 0], [0.6, 0.8]], [1, -1])
+    assert close.recoverable is False
+    assert close.ic.value == pytest.approx(check(GAUSSIAN, [0, 1], [1, -1]).ic.value)  # isotropy
+
+
+def test_too_few_measurements():
+    report = check(ct.Fourier(1), [0.1, 0.4, 0.7], [1, -1, 1j])
+    assert (report.recoverable, report.p0) == (False, None)
+
+
+def test_a_spline_is_never_called_proved():
+    psf = ct.MeasuredPSF(np.exp(-(np.arange(-12, 13) ** 2) / 8), shape=(40,))
+    report = check(psf, [12.0, 26.0], rigorous=True)
+    assert (report.recoverable, report.ic.proved) == (True, False)
+
+
+def test_a_report_survives_json_and_pickle_and_plots():
+    report = check(ct.Fourier(5), [0.2, 0.6], [1, 1j])
+    assert json.loads(json.dumps(report.to_dict()))["ic"]["holds"] is True
+    assert pickle.loads(pickle.dumps(report)).eta(0.6) == pytest.approx(1j)
+    assert report.plot().get_lines()[0].get_ydata().max() == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    ("x", "options", "message"),
+    [
+        ([0, 3], {"noise_norm": 0.1}, "vanishing noise"),
+        ([1, 1], {}, "same position"),
+        ([7], {"grid": ct.Grid(0, 5, 9)}, "outside"),
+        ([], {}, "no spikes"),
+    ],
+)
+def test_bad_input_is_named(x, options, message):
+    with pytest.raises(ct.InputError, match=message):
+        check(GAUSSIAN, x, **options)
