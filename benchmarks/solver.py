@@ -28,6 +28,7 @@ PATH_PROBLEMS = ["fourier", "iid_q5", "iid_q1"]
 # The likely winner goes first, because its time caps the others'.
 PEERS = ["adelie, led in", "adelie", "celer", "skglm", "Clarabel"]
 CONIC_FIRST = ["gauss_medium", "gauss_large", "laplace"]
+LEAST_CAP_SECONDS = 1.0
 
 
 def time_certify(task):
@@ -69,6 +70,7 @@ def main():
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--peers-python", help="without it, only certify is timed")
     parser.add_argument("--cap", type=float, default=10, help="CPU seconds a run of a peer")
+    parser.add_argument("--enough", type=float, default=25, help="or this multiple of our time")
     arguments = parser.parse_args()
     with ExitStack() as stack:
         file, worker = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "task.npz", None
@@ -88,8 +90,8 @@ def main():
                 seconds, gap = time_certify(task)
                 cells = ("", "", "")
                 if worker:
-                    times = time_peers(worker, file, name, task, arguments.cap)
-                    cells = comparison(times, seconds, arguments.cap)
+                    cap = min(arguments.cap, max(LEAST_CAP_SECONDS, arguments.enough * seconds))
+                    cells = comparison(time_peers(worker, file, name, task, cap), seconds, cap)
                 ours = name, ratio, f"{1e3 * seconds:.4g}", f"{gap:.0e}"
                 print("|", " | ".join(ours + cells), "|", flush=True)
 

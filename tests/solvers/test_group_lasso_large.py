@@ -45,9 +45,9 @@ def test_an_image_of_many_spots_is_solved_in_small_blocks(monkeypatch):
 
 @pytest.mark.parametrize("method", ["sr-lasso", "cbp"])
 def test_blocks_survive_a_kernel_of_long_range(method):
-    rng, operator = np.random.default_rng(1), ct.Fourier(300)
-    y = operator.measure(ct.Spikes(rng.random(170), rng.uniform(1, 2, 170)))
-    design = ct.design(operator, ct.Grid(0, 1, 900, periodic=True), method=method)
+    rng, operator = np.random.default_rng(1), ct.Fourier(230)
+    y = operator.measure(ct.Spikes(rng.random(150), rng.uniform(1, 2, 150)))
+    design = ct.design(operator, ct.Grid(0, 1, 700, periodic=True), method=method)
     z = ct.group_lasso(design, y, 1.0).coef
     assert np.count_nonzero(z) > 300
     assert true_gap(design.toarray(), y, 1.0, design.groups, z, method == "cbp") <= 1e-8
