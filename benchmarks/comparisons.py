@@ -62,7 +62,6 @@ def show_sweep(ax, label: str, lams, results) -> list[list]:
         best = outcomes[:, 0].argmin()
         rows.append([label, NAMES[method], lams[best], *outcomes[best], *outcomes[-1]])
     ax.set(xlabel="λ", ylabel="mean MMD error", title=label)
-    ax.legend()
     return rows
 
 
@@ -80,7 +79,6 @@ def figure_7(axes, rng) -> None:
             best = errors.argmin()
             rows.append([lam, f"{shift:g}h", TAUS[best], errors[best], errors[0], errors[10]])
         ax.set(xlabel="τ", ylabel="MMD error", title=f"λ = {lam}")
-    axes[0].legend()
     table("Figure 7", ["λ", "Shift", "Best τ", "Error", "At τ = 0", "At τ = 1"], rows)
 
 
@@ -103,7 +101,6 @@ def figure_8(axes, rng) -> None:
     axes[0].set_yscale("symlog", linthresh=1e-5)
     axes[0].set(xlabel="grid points N", ylabel="margin of (IC)")
     axes[1].set(xlabel="grid points N", ylabel="raw spikes at λ = 0.5", yticks=[2, 3, 4])
-    axes[0].legend()
     columns = [[f"{name} margin", "Recoverable", "Spikes"] for name in ("SR-Lasso", "C-BP")]
     table("Figure 8", ["N", *columns[0], *columns[1]], rows.values())
 
@@ -150,8 +147,9 @@ def main() -> None:
         "10": (figures_10_and_11, 2),
     }
     for name, (draw, panels) in parts.items():
-        figure, axes = plt.subplots(1, panels, figsize=(8, 2.9))
+        figure, axes = plt.subplots(1, panels, figsize=(8, 3.1))
         draw(axes, np.random.default_rng(arguments.seed))
+        figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
         if arguments.figures:
             figure.savefig(arguments.figures / f"comparison_{name}.png", dpi=80)
 

@@ -25,8 +25,8 @@ class GaussianBlur(Compact):
         self.shape = self.samples.shape
         self._ranking = np.argsort(self.samples, kind="stable")
         self._sorted = self.samples[self._ranking]
-        # Where one window holds half the samples, windows save nothing.
-        self._is_wide = self._sorted[-1] - self._sorted[0] < 4 * REACH * self.sigma
+        # Where one window holds a third of the samples, windows save nothing.
+        self._is_wide = self._sorted[-1] - self._sorted[0] < 6 * REACH * self.sigma
 
     @property
     def extent(self) -> tuple[tuple[float, float]]:
@@ -37,12 +37,18 @@ class GaussianBlur(Compact):
 
     def _jets_at(self, t: Array, x: Array, order: int) -> Array:
         sigma = arithmetic.like(x, [self.sigma])
-        u = (t - x) / sigma
-        jets = [np.exp(u * u / -2)]
-        rate = u / sigma
-        for k in range(order):  # Hermite's recurrence
-            jets.append(rate * jets[k] - jets[k - 1] * (k / sigma / sigma) if k else rate * jets[0])
-        return np.stack(jets, axis=-2)
+        rate = t - x
+        rate /= sigma
+        jets = np.empty((order + 1, *rate.shape), rate.dtype)
+        np.multiply(rate, rate, out=jets[0])
+        jets[0] /= -2
+        np.exp(jets[0], out=jets[0])
+        rate /= sigma
+        for k in range(order):  # Hermite's recurrence, in place as these arrays are large
+            np.multiply(rate, jets[k], out=jets[k + 1])
+            if k:
+                jets[k + 1] -= jets[k - 1] * (k / sigma / sigma)
+        return jets.transpose(*range(1, rate.ndim), 0, -1)
 
     def window_width(self, x: Array, order: int) -> int:
         if self._is_wide:
@@ -62,10 +68,10 @@ class GaussianBlur(Compact):
     def _ranges(self, x: Array, order: int) -> tuple[Array, Array]:
         """Return the first and past-the-last rank of the samples that each atom needs."""
         t = self._sorted
-        after = np.searchsorted(t[:-1], x)
+        after = t[:-1].searchsorted(x)
         nearest = np.minimum(np.abs(t[after] - x), np.abs(t[after - 1] - x))
         reach = nearest + (REACH + REACH_PER_ORDER * order) * self.sigma
-        return np.searchsorted(t, x - reach), np.searchsorted(t, x + reach, side="right")
+        return t.searchsorted(x - reach), t.searchsorted(x + reach, side="right")
 
     def _ranks(self, first: Array, width: int) -> Array:
         return np.minimum(first, len(self.samples) - width)[:, None] + np.arange(width)

@@ -110,6 +110,8 @@ class Separable:
         return np.stack([partial[entry].ravel() for entry in entries], axis=1)
 
     def _batches(self, x: Array, order: int) -> list[slice]:
+        if len(x) * math.prod(self.sizes) <= CHUNK_ENTRIES:
+            return [slice(None)]
         widths = [_width(f, x[:, a], order) for f, a in zip(self.factors, self.axes, strict=True)]
         length = max(1, CHUNK_ENTRIES // (math.prod(widths) * taylor.size(self.dimension, order)))
         return [slice(start, start + length) for start in range(0, len(x), length)]
@@ -201,7 +203,7 @@ def _along(factor: Operator, y: Array, grid: Grid, axes: slice, order: int, dept
         entries = _width(factor, x, order) * taylor.size(factor.dimension, order)
         table = _table(factor, x, order, entries)
         if len(x) * entries <= MAX_TABLE_ENTRIES:
-            table = list(table)
+            table = [Windows(index, np.ascontiguousarray(jets)) for index, jets in table]
             _TABLES.setdefault(factor, {})[axes.start] = (grid, order), table
     blocks = []
     for index, jets in table:

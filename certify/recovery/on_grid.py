@@ -29,7 +29,7 @@ FIRST_LAM_SHARE, FIRST_TOL = 0.05, 1e-3
 # second share of λ_max, below which a relative gap is lost in rounding.
 WEAKEST_SHARE, LEAST_LAM_SHARE = 0.5, 1e-6
 # In kernel widths: raw spikes this close start as one, and a raw spike vouches for a fitted one.
-FIRST_MERGE, VOUCHING = 1.3, 2.0
+FIRST_MERGE, VOUCHING = 0.7, 2.0
 # Zeros still count as samples up to this many, so that a very sharp spike can stand out.
 FEW_SAMPLES = 32
 
