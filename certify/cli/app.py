@@ -10,14 +10,28 @@ import click
 from certify.cli.check import check
 from certify.cli.command import BAD_INPUT, UNDECIDED, YES
 from certify.cli.kernels import constants, kernel
-from certify.cli.recover import localize, recover
+from certify.cli.recover import localize, recover, spectrum
+from certify.cli.studies import compare, limit, resolve, sweep, tune
 from certify.errors import InputError
 
+VERBS = [
+    check,
+    kernel,
+    constants,
+    recover,
+    localize,
+    spectrum,
+    sweep,
+    limit,
+    tune,
+    resolve,
+    compare,
+]
 INTERRUPTED = 130  # the shell's own status after Ctrl-C
 
 
 @click.group(
-    commands=[check, kernel, constants, recover, localize],
+    commands=VERBS,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     invoke_without_command=True,
     subcommand_metavar="COMMAND [ARGS]...",

@@ -1,4 +1,4 @@
-"""`certify recover` and `certify localize`: from a file of data to spikes."""
+"""`certify recover`, `spectrum` and `localize`: from a file of data to spikes."""
 
 import math
 from pathlib import Path
@@ -20,7 +20,7 @@ from certify.cli.scene import (
     scene_of,
     stated_dimension,
 )
-from certify.cli.settings import Problem, Setting
+from certify.cli.settings import Problem, Setting, names
 from certify.errors import InputError
 from certify.files.data import as_signal, read_data
 from certify.files.spikes import spike_columns
@@ -43,9 +43,15 @@ def solved(result: Any) -> int:
     return YES if result.converged else UNDECIDED
 
 
+def _data_file(problem: Problem) -> Path:
+    if "data" not in problem:
+        raise InputError("name the file of data, as in: certify COMMAND FILE [OPTIONS]")
+    return Path(problem["data"])
+
+
 def measurements_of(problem: Problem) -> tuple[Operator, Array]:
     """Return the operator and the data, each of which helps to make sense of the other."""
-    path, dimension = problem["data"], stated_dimension(problem)
+    path, dimension = _data_file(problem), stated_dimension(problem)
     problem.refuse(["amplitudes", "frame", "pixel_size"], "data")
     y = read_data(path, **problem.given("columns", "decimal"))
     if "sample_column" in problem:
@@ -96,16 +102,41 @@ def recover(problem: Problem) -> Answer:
     certify recover coefficients.npy --fourier 40 --method cblasso
     """
     y: Any
-    if "data" in problem:
-        operator, y = measurements_of(problem)
-        grid = grid_of(problem, operator)
-    elif problem.given("positions", "spikes"):
+    if problem.given("positions", "spikes"):
         operator, y, grid = scene_of(problem)
     else:
-        raise InputError("name the file of data")
+        operator, y = measurements_of(problem)
+        grid = grid_of(problem, operator)
     options = problem.given("method", "lam", "tau", "false_alarm", "noise_std", "tol", "rigorous")
     result = ct.recover(operator, y, grid, **options)
     return Answer(result, solved(result), lambda: spike_columns(result.spikes))
+
+
+SPECTRUM = [
+    *(DETAILS[name] for name in ("rate", "sign", "start", "max_damping")),
+    Setting("damped", values.switch, "", "On by default. --no-damped is for steady tones."),
+    FALSE_ALARM,
+]
+
+
+@verb(
+    {"Data": [DATA, COLUMNS, DECIMAL], "Lines": SPECTRUM},
+    reads="data",
+    writes="Write the lines as CSV.",
+)
+def spectrum(problem: Problem) -> Answer:
+    """Find the frequencies, dampings and amplitudes of the lines in a sampled signal.
+
+    \b
+    certify spectrum fid.txt --rate 10000 --start 300e-6 --output lines.csv
+    """
+    y = read_data(_data_file(problem), signal=True, **problem.given("columns", "decimal"))
+    lines = ct.line_spectrum(y, **problem.given(*names(SPECTRUM)))
+    table = {"frequency": lines.frequencies}
+    if problem.get("damped", True):
+        table |= {"damping": lines.dampings, "width": lines.widths}
+    table |= {"amplitude_real": lines.amplitudes.real, "amplitude_imag": lines.amplitudes.imag}
+    return Answer(lines, solved(lines), lambda: table | {"snr": lines.snr})
 
 
 def _region(value: object) -> list[list[int]]:
@@ -130,9 +161,9 @@ def spot_of(problem: Problem) -> "float | ct.MeasuredPSF":
     sigma = problem.get("sigma", problem.get("psf"))
     if sigma is None or np.size(sigma) != 1:
         raise InputError("give the spot, with --sigma PIXELS or --psf FILE")
-    if problem.given("stack", "psf_background") and "sigma" not in problem.flagged:
-        raise InputError("--stack and --psf-background go with --psf FILE")
-    problem.refuse(["stack", "psf_background"], "sigma")
+    if problem.given("stack", "spacing", "psf_background") and "sigma" not in problem.flagged:
+        raise InputError("--stack, --spacing and --psf-background go with --psf FILE")
+    problem.refuse(["stack", "spacing", "psf_background"], "sigma")
     return float(np.ravel(sigma)[0])
 
 
@@ -161,9 +192,7 @@ def localize(problem: Problem) -> Answer:
     \b
     certify localize frames.tif --sigma 0.84 --pixel-size 150 --output emitters.csv
     """
-    if "data" not in problem:
-        raise InputError("name the file of frames")
-    spot, frames = spot_of(problem), read_data(problem["data"], **problem.given("decimal"))
+    spot, frames = spot_of(problem), read_data(_data_file(problem), **problem.given("decimal"))
     options = problem.given("gain", "offset", "region", "saturation", "closest")
     result = ct.localize(frames, spot, **options)
     return Answer(result, solved(result), lambda: result.table(**problem.given("pixel_size")))

@@ -50,6 +50,11 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
+def names(settings: Sequence[Setting]) -> list[str]:
+    """Return the names of settings."""
+    return [setting.name for setting in settings]
+
+
 @dataclass
 class Problem:
     """The settings that were given, read.

@@ -112,6 +112,12 @@ def reals(value: object) -> list[float]:
     return [real(item) for item in items(value)]
 
 
+def one_or_many(value: object) -> float | list[float]:
+    """Read one number, or `reals`."""
+    found = reals(value)
+    return found if len(found) > 1 or isinstance(value, list) or ":" in str(value) else found[0]
+
+
 def by_axis(value: object) -> float | list[float]:
     """Read one number, or one an axis."""
     found = [real(item) for item in items(value)]

@@ -76,6 +76,10 @@ def joined(path: FileName, parts: Array) -> Array:
 def _filled(table: Table) -> Table:
     if not table.lines:
         raise InputError(f"{table.path} holds no numbers")
+    if table.gap and table.width == 1:  # this is how a spreadsheet saves an empty cell
+        raise InputError(
+            f"{table.path}, line {table.gap} is empty: fill in the missing sample, or delete the line"
+        )
     return table
 
 

@@ -7,7 +7,8 @@ from contextlib import suppress
 
 DECIMAL_MARKS = {"point": ".", "comma": ","}
 _SIGNS = str.maketrans("−–", "--", "'’\xa0\u202f\u2009")  # and digit groups' spaces and ticks
-_START = re.compile(r"[('’]?[-+−–]?[.,]?\d|[-+]?(nan|inf|infinity|na|n/a|null|none|#.*|-+)$", re.I)
+_MISTYPED = re.compile(r"[('’]?[-+−–]?[.,]?\d|\D{0,8}\d*[.,]\d+$")
+_MISSING = re.compile(r"[-+]?(nan|inf|infinity|na|n/a|null|none|#.*|-+)$", re.IGNORECASE)
 _SPACE_AT_SIGN = re.compile(r"\s*([-+])\s*")
 _FORTRAN_EXPONENT = re.compile(r"(?<=[\d.])[dD](?=[-+]?\d)")
 # By decimal mark: a number whose thousands are set off by the other mark, or by spaces.
@@ -29,10 +30,11 @@ def number(text: str, mark: str = ".") -> float | complex | None:
     if other in text or "_" in text or not any(map(str.isdigit, text)):
         return None
     text = _FORTRAN_EXPONENT.sub("e", text.replace(mark, ".")).replace("+-", "-")
-    with suppress(ValueError):
-        value = complex(text.replace("i", "j"))
+    text = text.lower().replace("i", "j")
+    with suppress(ValueError):  # a real number in brackets is refused: it may be a negative one
+        value = complex(text) if "j" in text else float(text)
         if cmath.isfinite(value):
-            return value if "j" in text.lower() or "i" in text else value.real
+            return value
     return None
 
 
@@ -43,7 +45,7 @@ def is_number(text: str) -> bool:
 
 def stands_for_number(text: str) -> bool:
     """Return whether `text` is a number, a mistyped one, or a mark for a missing one."""
-    return bool(_START.match(text))
+    return bool(_MISTYPED.match(text) or _MISSING.match(text))
 
 
 def decimal_mark(cells: Iterable[str], usual: str | None) -> tuple[str, str | None]:

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import os
 import secrets
 import shutil
@@ -69,7 +70,8 @@ def write_whole(contents: Mapping[Any, bytes]) -> None:
 def write_table(path: FileName, columns: Mapping[str, Any]) -> None:
     """Write named columns to a `.csv`, `.tsv` or `.txt` file, whole or not at all.
 
-    Floats keep every digit. Text that a spreadsheet would run as a formula gets a leading '.
+    Floats keep every digit, and NaN is an empty cell. Text that a spreadsheet would run as a
+    formula gets a leading '.
     """
     write_whole({path: table_bytes(path, columns)})
 
@@ -95,6 +97,8 @@ def table_delimiter(path: FileName) -> str:
 
 
 def _cell(value: Any) -> Any:
+    if isinstance(value, float) and math.isnan(value):
+        return None
     runs = isinstance(value, str) and value.lstrip(" \n").startswith(FORMULA_STARTS)
     return f"'{value}" if runs else value
 

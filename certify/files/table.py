@@ -25,6 +25,7 @@ DELIMITERS = "\t", ";", "|", ",", " "
 _EMPTY = re.compile(r'[\s,;|"\x1a]*$|sep=.$')
 _COMMENT = re.compile(r'\s*"?(#(?!N/A|NUM!|REF!|DIV/0!|VALUE!|NAME\?|##)|%|//)')
 _SPLIT_DECIMAL = re.compile(r"\s*[-−]?\d+,\d+([eE][-+]?\d+)?\s*$")
+_SPACED_NAME = re.compile(r'"[^"]*"|\S+(?: [\[(]\S*[\])])?')
 _UNIT = re.compile(r"\s*[\[(](.*)[\])]$")
 
 Column = int | str
@@ -38,16 +39,18 @@ class Table:
         header: The name of each column as it is written, or None.
         columns: The columns in use: not the empty ones, nor a data frame's unnamed index.
         lines, line_numbers: The rows under the header, and where they are in the file.
+        gap: The first empty line between rows, unless all are double-spaced.
     """
 
     path: FileName
     header: list[str] | None
     columns: list[int]
     lines: list[str]
-    line_numbers: Sequence[int]
+    line_numbers: Array
     delimiter: str
     width: int
     decimal: str | None
+    gap: int | None
 
     def name(self, column: int) -> str:
         """Return a column's name in lower case, without its unit, with _ between words."""
@@ -150,8 +153,7 @@ def read_table(path: FileName, decimal: str | None = None) -> Table:
     first, width = _first_row(rows)
     header = rows[first - 1] if first else None
     if header and delimiter == " ":  # a unit stays with its name
-        header = [name for name in re.findall(r'"[^"]*"|\S+(?: [\[(]\S*[\])])?', top[first - 1])]
-        header = [name.strip('"') for name in header]
+        header = [name.strip('"') for name in _SPACED_NAME.findall(top[first - 1])]
     if not first and kept[0]:  # np.savetxt writes its header as a comment
         header = _trimmed(_split(everything[kept[0] - 1].lstrip("#%/ "), delimiter))
         header = header if len(header) == width else None
@@ -159,14 +161,14 @@ def read_table(path: FileName, decimal: str | None = None) -> Table:
         header, width = _fitted(path, header, width, delimiter, kept[first - 1] + 1)
     if header is None and decimal is None:
         _refuse_doubtful_top(path, top[first:], rows[first:], delimiter)
-    columns = [
-        i
-        for i in range(width)
-        if (header[i] and header[i] != "Unnamed: 0" if header else _in_use(rows[first:], i))
-        or (header and i > 0 and _in_use(rows[first:], i) and any(header[:i]))
-    ]
-    numbers = np.array(kept[first:]) + 1
-    return Table(path, header, columns, lines[first:], numbers.tolist(), delimiter, width, decimal)
+    columns = [i for i in range(width) if (header and header[i]) or _in_use(rows[first:], i)]
+    if header and header[0] in ("", "Unnamed: 0"):
+        columns = [i for i in columns if i]
+    numbers = np.array(kept[first:], int) + 1
+    steps = np.diff(numbers)
+    skipped = numbers[:-1][steps > steps.min(initial=2)].tolist()
+    gap = next((line + 1 for line in skipped if _EMPTY.match(everything[line])), None)
+    return Table(path, header, columns, lines[first:], numbers, delimiter, width, decimal, gap)
 
 
 def _split(line: str, delimiter: str) -> list[str]:
