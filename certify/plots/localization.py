@@ -34,7 +34,9 @@ def plot_localization(result: "Localization", ax: Axes | None, frame: int | None
             extent=(left - 0.5, right - 0.5, bottom - 0.5, top - 0.5),
         )
         area = np.clip(8000 / max(len(points), 1), 2, 70)
-        axes.scatter(*points.T[::-1], s=area, facecolors="none", edgecolors=style.ORANGE, lw=0.8)
+        axes.scatter(
+            points[:, 1], points[:, 0], s=area, facecolors="none", edgecolors=style.ORANGE, lw=0.8
+        )
         axes.figure.colorbar(shown, ax=axes, label="counts")
         axes.set(xlabel="column", ylabel="row", title=title)
     return axes

@@ -64,7 +64,8 @@ class Localization(Recovery):
         if len(self.spikes):
             typical = (
                 f"{np.median(self.spikes.amplitudes):.4g} {self.unit}, "
-                f"σ = {np.median(self.widths):.3g} px, placed to ±{np.median(self.uncertainty):.2g} px"
+                f"σ = {np.median(self.widths):.3g} px, "
+                f"placed to ±{np.median(self.uncertainty):.2g} px"
             )
             rows.append(("median spot", typical))
         return rows
@@ -113,7 +114,7 @@ class Localization(Recovery):
         return super().check(**options)
 
     def plot(self, ax: "Axes | None" = None, *, frame: int | None = None) -> "Axes":
-        """Draw the emitters on one frame; by default, all of them on the brightest of each pixel."""
+        """Draw one frame's emitters; by default, all of them on each pixel's brightest value."""
         from certify.plots.localization import plot_localization
 
         return plot_localization(self, ax, frame)

@@ -20,6 +20,8 @@ from certify.recovery.microscopy.scene import Scene
 from certify.recovery.microscopy.spot import AMPLITUDE, POSITION, WIDTH, Spot, spot_of
 
 LEAST_SIDE, MOST_PIXELS = 5, 4096**2
+# Fourth powers of the counts must neither overflow nor underflow.
+MOST_MAGNITUDE = 1e40
 # Small frames are analysed together up to this many pixels, which spreads the cost of each call.
 BATCH_PIXELS = 2**18
 # In σ. A pair this close widens a spot by 10% (or 4%) one way, as an imperfect lens would.
@@ -138,15 +140,17 @@ def _stack(image: ArrayLike) -> Array:
     )
     if stack.ndim not in (2, 3) or not len(stack):
         raise InputError(
-            f"the image must have shape (rows, columns) or (frames, rows, columns), not {stack.shape}"
+            f"the image's shape must be (rows, columns) or (frames, rows, columns): {stack.shape}"
         )
     if min(stack.shape[-2:]) < LEAST_SIDE:
         colour = ": take one colour channel" * (stack.ndim == 3 and stack.shape[-1] in (3, 4))
         raise InputError(
-            f"a frame needs {LEAST_SIDE} pixels or more a side, not shape {stack.shape[-2:]}{colour}"
+            f"a frame needs {LEAST_SIDE} pixels a side, not shape {stack.shape[-2:]}{colour}"
         )
     if stack.dtype.kind == "f":  # the extremes show any NaN before the work starts
-        inputs.reals([stack.min(), stack.max()], "the image")
+        largest = np.abs(inputs.reals([stack.min(), stack.max()], "the image")).max()
+        if largest and not 1 / MOST_MAGNITUDE <= largest <= MOST_MAGNITUDE:
+            raise InputError(f"the image's values reach {largest:.2g}: rescale them towards 1")
     return stack if stack.ndim == 3 else stack[None]
 
 

@@ -172,7 +172,7 @@ def test_tables_plot_and_pickle():
     assert row["offset [photon]"] == pytest.approx(5, abs=0.05)
     assert result.table()["column"] == pytest.approx([20.25], abs=1e-3)
     assert json.loads(json.dumps(result.to_dict()))["frames"] == [0]
-    assert np.ravel(result.plot().collections[0].get_offsets()) == pytest.approx(
+    assert result.plot().collections[0].get_offsets()[0].tolist() == pytest.approx(
         [20.25, 10], abs=1e-3
     )
 

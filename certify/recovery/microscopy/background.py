@@ -32,6 +32,8 @@ class Background:
         ]
         self._fineness = np.zeros(len(frames), int)
         self.level = self._smooth(lower_envelope(frames, self._sigma))
+        # The envelope is wrong at the border of a steep slope, but not once the slope is off.
+        self.level += self._smooth(lower_envelope(frames - self.level, self._sigma))
         self.clutter = np.zeros(frames.shape)
 
     @property

@@ -15,7 +15,7 @@ CAP = 25.0
 NOISELESS, STAND_IN_NOISE = 1e-7, 1e-3
 # More pixels than this a frame add nothing to an estimate of its noise.
 MOST_PIXELS = 2**17
-# The slopes that are tried, in deviations of the background; and the errors (ε, η), with their odds.
+# The slopes that are tried, in deviations of the background; the errors (ε, η), and their odds.
 SLOPES = np.geomspace(2e-3, 2e3, 80)
 ERRORS = np.array(
     [(0, 0), (0.01, 0), (0.03, 0), (0.08, 0), (0.01, 0.003), (0.03, 0.01), (0.05, 0.03)]

@@ -99,12 +99,16 @@ def fit(spot: Spot, windows: Windows, start: Array, tolerance: float) -> Fit:
         hessian, gradient, unit = _normal_equations(
             part, emitters[active], jacobian[active], model[active]
         )
+        free = _free(part, emitters[active], gradient)
+        hessian *= free[:, None] & free[..., None]
         damped = hessian + damping[active, None, None] * np.eye(hessian.shape[-1])
-        step = np.linalg.solve(damped, gradient[..., None])[..., 0]
+        step = np.linalg.solve(damped, (gradient * free)[..., None])[..., 0]
         promise = (step * gradient).sum(1)
         step *= unit
-        moved, step = _moved(spot, part, emitters[active], step)
-        trial = (moved, level[active] + step[:, -LEVELS:])
+        trial: tuple[Array, ...] = (
+            _moved(spot, part, emitters[active], step),
+            level[active] + step[:, -LEVELS:],
+        )
         trial += _evaluate(spot, part, *trial)
         gain = cost[active] - trial[-1]
         better = gain > 0
@@ -113,7 +117,9 @@ def fit(spot: Spot, windows: Windows, start: Array, tolerance: float) -> Fit:
         damping[active] = np.where(
             better, damping[active] / 5, np.maximum(damping[active] * 10, 0.01)
         )
-        going = np.where(better, gain, promise) > tolerance
+        # Where the model is far from the data, a small gain decides nothing.
+        unexplained = np.maximum(cost[active] / windows.size**2, 1)
+        going = np.where(better, gain, promise) > tolerance * unexplained**2
         if not going.any():
             break
         if not going.all():
@@ -153,12 +159,27 @@ def _normal_equations(
     return scaled, gradient * unit, unit
 
 
-def _moved(spot: Spot, windows: Windows, emitters: Array, step: Array) -> tuple[Array, Array]:
-    """Take a step that keeps each emitter positive, near its window and of a likely width."""
-    change = step[:, :-LEVELS].reshape(emitters.shape)
-    moved = emitters + change
-    moved[..., AMPLITUDE] = np.maximum(moved[..., AMPLITUDE], emitters[..., AMPLITUDE] / 10)
-    shifted = emitters[..., POSITION] + np.clip(change[..., POSITION], -spot.sigma, spot.sigma)
-    moved[..., POSITION] = np.clip(shifted, windows.bounds[:, :1], windows.bounds[:, 1:])
-    moved[..., WIDTH] = np.clip(moved[..., WIDTH], *WIDTH_RANGE)
-    return moved, step
+def _limits(windows: Windows) -> Array:
+    """Return the least and the greatest emitter (2, n, 1, 4) of each window."""
+    limits = np.empty((2, len(windows.bounds), 1, PARAMETERS))
+    limits[..., AMPLITUDE] = np.reshape([0, np.inf], (2, 1, 1))
+    limits[..., POSITION] = windows.bounds.swapaxes(0, 1)[:, :, None]
+    limits[..., WIDTH] = np.reshape(WIDTH_RANGE, (2, 1, 1))
+    return limits
+
+
+def _free(windows: Windows, emitters: Array, gradient: Array) -> Array:
+    """Say which parameters are not pressed against a limit."""
+    low, high = _limits(windows)
+    push = gradient[:, :-LEVELS].reshape(emitters.shape)
+    free = np.ones(gradient.shape, bool)
+    free[:, :-LEVELS] = np.where(push < 0, emitters > low, emitters < high).reshape(len(free), -1)
+    return free
+
+
+def _moved(spot: Spot, windows: Windows, emitters: Array, step: Array) -> Array:
+    """Take a step within the limits, of at most σ, that leaves a tenth of each amplitude."""
+    change = step[:, :-LEVELS].reshape(emitters.shape).copy()
+    change[..., AMPLITUDE] = np.maximum(change[..., AMPLITUDE], -0.9 * emitters[..., AMPLITUDE])
+    change[..., POSITION] = np.clip(change[..., POSITION], -spot.sigma, spot.sigma)
+    return np.clip(emitters + change, *_limits(windows))

@@ -61,7 +61,7 @@ def outliers(residual: Array, variance: Array, slope: Array, sigma: float) -> Ar
     """Return the pixels whose residual is significant, and sharper than light can be.
 
     Any sum of spots puts at least exp(−1/2σ²) of a pixel's value in the mean of its two
-    neighbours along each axis. The test asks for clearly less, in case the PSF is narrower than stated.
+    neighbours along each axis. The test asks for clearly less, as the PSF may be too wide.
     """
     ratio = math.exp(-0.5 / sigma**2)
     ratio *= min(ratio, 0.6)

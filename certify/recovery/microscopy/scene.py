@@ -42,6 +42,8 @@ class Scene:
         signal: The emitters' light.
         variance: The variance of the background; `slope` is as in `camera`.
         doubt: The variance that stands for errors in the PSF.
+        excess: By what share each frame's noise, summed over a spot, exceeds independent noise.
+        valid: The pixels that are not blank, hot or dead; `saturated` ones are lower bounds.
         width: The usual width of each frame's emitters, and `spread` how they scatter about it.
     """
 
@@ -55,7 +57,7 @@ class Scene:
         self.width, self.spread = np.zeros(len(frames)), np.full(len(frames), WIDTH_SPREAD)
         self.doubt = np.zeros(frames.shape)
 
-        step = pixels.quantum(frames)
+        self._step = step = pixels.quantum(frames)
         self.blank = pixels.blank(frames, step)
         self.data = pixels.filled(frames, self.blank)
         roughness = camera.roughness(self.data)
@@ -76,8 +78,7 @@ class Scene:
         self._flag_outliers()
         dark = self.valid & (self.residual < 2 * FIRST_PULL * deviation)
         odds = camera.slope_prior(self.residual, self.variance, dark, rise)[..., None]
-        scale = np.sqrt(self.variance.mean((1, 2)))
-        self.slope = camera.slope_and_errors(odds, scale, gain)[0]
+        self._choose_slope(odds)
 
     @property
     def residual(self) -> Array:
@@ -114,21 +115,16 @@ class Scene:
             part.reshape(len(groups), -1) for part in self._boxes(frame, corners, size)
         )
         own = self.spot.images(emitters, corners[:, None], size).sum(1).reshape(index.shape)
-        signal, variance, slope = (
-            self.signal.take(index),
-            self.variance.take(index),
-            self.slope[frame, 0],
-        )
+        signal, variance = self.signal.take(index), self.variance.take(index)
+        slope = self.slope[frame, 0]
         doubt = self.doubt.take(index) + self.background.clutter.take(index)
         doubt += self.excess[frame, 0] * variance
         trust = 1 / (1 + doubt / (variance + slope * np.maximum(signal, 0)))
         outside, last = 0.5 + OUTSIDE * self.spot.sigma, np.array(self.data.shape[1:]) - 1
+        bounds = np.maximum(corners - 1, -outside), np.minimum(corners + size, last + outside)
         return Windows(
             corners=corners,
-            bounds=np.stack(
-                [np.maximum(corners - 1, -outside), np.minimum(corners + size, last + outside)],
-                axis=1,
-            ),
+            bounds=np.stack(bounds, axis=1),
             data=self.data.take(index) - self.background.level.take(index),
             others=signal - own,
             variance=variance,
@@ -163,7 +159,7 @@ class Scene:
         capped = np.minimum(residual[lit] ** 2, camera.CAP * total[lit])
         odds = camera.signal_likelihood(lit[0], light, capped, freedom, self.variance[lit], scale)
         odds = odds + camera.slope_prior(residual, self.variance, dark, rise)[..., None]
-        self.slope, core, rings = camera.slope_and_errors(odds, scale, self.gain)
+        core, rings = self._choose_slope(odds)
         self.doubt = (core * self.signal) ** 2 + (rings * glare) ** 2
         white = self.misfit() / np.sqrt(self.total_variance())
         self.excess = camera.correlation_excess(white, self.spot.sigma)
@@ -190,6 +186,14 @@ class Scene:
             excess = total(weight**2 * ((measured - self.width[self.frame]) ** 2 - 2 * noise))
             scatter = excess / np.maximum(total(weight**2), 1)
             self.spread = np.sqrt(np.clip(scatter, LEAST_WIDTH_SPREAD**2, WIDTH_SPREAD**2))
+
+    def _choose_slope(self, odds: Array) -> list[Array]:
+        """Set the slope from these log-probabilities, and return the PSF's errors (ε, η)."""
+        variance = self.variance.mean((1, 2), keepdims=True)
+        slope, *errors = camera.slope_and_errors(odds, np.sqrt(variance).ravel(), self.gain)
+        # In the dark the least step between two values is one photon.
+        self.slope = np.maximum(slope, self._step * (variance < self._step**2 / 4))
+        return errors
 
     def _flag_outliers(self) -> None:
         residual = np.where(self.saturated, np.maximum(self.residual, 0), self.residual)

@@ -34,17 +34,25 @@ RING_SHARE = 0.05
 MOST_RIVALS = 24
 # Gains in deviance below these do not change a decision, or a reported digit.
 ROUGH, FINE = 0.05, 1e-4
+# Nor do shifts of a neighbour below these many standard errors.
+ROUGH_SHIFT, FINE_SHIFT = 1.0, 0.1
 MOST_ROUNDS = 8
 
 
 @dataclass(frozen=True)
 class Move:
-    """Replace the emitters numbered `old` by new ones, which lowers the cost by `gain`."""
+    """Replace the emitters numbered `old` by new ones.
+
+    Attributes:
+        gain: How much a change in their number lowers the cost; 0 for a refit.
+        shift: How far a refit moves them, in standard errors; ∞ for a change in number.
+    """
 
     old: Array
     emitters: Array
     errors: Array
     gain: float
+    shift: float
 
 
 def propose(scene: Scene, emitters: Array, frame: Array, closest: float) -> None:
@@ -76,7 +84,7 @@ def settle(scene: Scene, closest: float, *, split: bool = True, final: bool = Fa
             for groups in _groups(scene, waiting)
             for move in _best_moves(scene, groups, closest, split and not final, final)
         ]
-        waiting = _apply(scene, moves, FINE if final else ROUGH)
+        waiting = _apply(scene, moves, FINE_SHIFT if final else ROUGH_SHIFT)
 
 
 def _places(scene: Scene, positions: Array, frame: Array) -> Array:
@@ -111,41 +119,36 @@ def _window(spot: Spot, count: int) -> int:
 
 def _best_moves(
     scene: Scene, groups: Array, closest: float, split: bool, final: bool
-) -> Iterator[Move]:
-    """Yield, for each group, the best of: refit it, remove its first emitter, split that."""
+) -> list[Move]:
+    """Return, for each group, the best of: refit it, remove its first emitter, split that."""
     spot, start = scene.spot, scene.emitters[groups]
     windows = scene.windows(groups, _window(spot, groups.shape[1]))
     kept = fit(spot, windows, start, FINE if final else ROUGH)
-    moved = np.abs(kept.emitters - start) / kept.errors
-    options = [(np.arange(len(groups)), kept, np.zeros(len(groups)))]
-    if not final:
-        cost = _priced(spot, kept)
-        fewer = fit(spot, windows, _without_first(spot, kept.emitters), ROUGH)
-        ghost = _ghosts(spot, kept.emitters[:, :1], _rivals(scene, groups, kept.emitters), closest)[
-            :, 0
-        ]
-        gain = cost - _priced(spot, fewer)
-        options.append((options[0][0], fewer, np.where(ghost, np.maximum(gain, ROUGH), gain)))
+    shifts = (np.abs(kept.emitters - start) / kept.errors).max((1, 2))
+    best = list(map(Move, groups, kept.emitters, kept.errors, np.zeros(len(groups)), shifts))
+    if final:
+        return best
+
+    def offer(rows: Array, result: Fit, gains: Array) -> None:
+        for k in np.flatnonzero(gains > [best[row].gain for row in rows]):
+            best[rows[k]] = Move(
+                groups[rows[k]], result.emitters[k], result.errors[k], gains[k], np.inf
+            )
+
+    cost = _priced(spot, kept)
+    fewer = fit(spot, windows, _without_first(spot, kept.emitters), ROUGH)
+    rivals = _rivals(scene, groups, kept.emitters)
+    ghost = _ghosts(spot, kept.emitters[:, :1], rivals, closest)[:, 0]
+    gains = cost - _priced(spot, fewer)
+    offer(np.arange(len(groups)), fewer, np.where(ghost, np.maximum(gains, ROUGH), gains))
     if split:
         rows, halves = _split_first(spot, windows, kept)
         if len(rows):
             more = fit(spot, windows[rows], halves, ROUGH)
             rivals = _rivals(scene, groups[rows], more.emitters)
             ghost = _ghosts(spot, more.emitters, rivals, closest).any(1)
-            options.append((rows, more, np.where(ghost, -1, cost[rows] - _priced(spot, more))))
-    best = {}
-    for row in range(len(groups)):
-        # A refit yields to any change of number, and counts by how far it moves an emitter.
-        best[row] = Move(
-            groups[row], kept.emitters[row], kept.errors[row], -1 / (1e-9 + moved[row].max() ** 2)
-        )
-    for rows, result, gains in options[1:]:
-        for k in np.flatnonzero(gains > 0):
-            if gains[k] > best[rows[k]].gain:
-                best[rows[k]] = Move(
-                    groups[rows[k]], result.emitters[k], result.errors[k], gains[k]
-                )
-    yield from best.values()
+            offer(rows, more, np.where(ghost, 0, cost[rows] - _priced(spot, more)))
+    return best
 
 
 def _priced(spot: Spot, result: Fit) -> Array:
@@ -194,9 +197,8 @@ def _without_first(spot: Spot, emitters: Array) -> Array:
         rows = np.flatnonzero(distances.min(1) < BESIDE)
         heirs = rows, distances[rows].argmin(1)
         total = rest[heirs][:, AMPLITUDE] + first[rows, AMPLITUDE]
-        merged = (
-            rest[heirs] + (first[rows] - rest[heirs]) * (first[rows, AMPLITUDE] / total)[:, None]
-        )
+        share = (first[rows, AMPLITUDE] / total)[:, None]
+        merged = share * first[rows] + (1 - share) * rest[heirs]
         merged[:, AMPLITUDE] = total
         rest[heirs] = merged
     return rest
@@ -224,16 +226,16 @@ def _split_first(spot: Spot, windows: Windows, kept: Fit) -> tuple[Array, Array]
     return rows, np.concatenate([halves, kept.emitters[rows, 1:]], axis=1)
 
 
-def _apply(scene: Scene, moves: list[Move], tolerance: float) -> Array:
+def _apply(scene: Scene, moves: list[Move], settled: float) -> Array:
     """Make the best moves that share no emitter; return the emitters that need another look."""
     gone, made, blocked = np.zeros(len(scene.emitters), bool), [], []
-    for move in sorted(moves, key=lambda move: -move.gain):
+    for move in sorted(moves, key=lambda move: (-move.gain, -move.shift)):
         if gone[move.old].any():
             blocked.append(move)
         else:
             gone[move.old] = True
             made.append(move)
-    stirring = [move.old for move in made + blocked if move.gain > -1 / (20 * tolerance)]
+    stirring = [move.old for move in made + blocked if move.shift > settled]
     stirred = np.unique(np.concatenate([np.zeros(0, int), *stirring]))
     places = _places(scene, scene.emitters[stirred, POSITION], scene.frame[stirred])
     frame = np.repeat(scene.frame[[move.old[0] for move in made]], [len(m.emitters) for m in made])
