@@ -201,9 +201,11 @@ class Formula:
         """Bound the formula above on a box that may be unbounded or hold singular points."""
         ranges = dict(zip(self.variables, map(Interval.of, box), strict=True))
         values = span(self.expression, ranges)
+        if not all(side.is_bounded for side in ranges.values()):
+            return values.high
         for variable, (low, high), ends in zip(self.variables, box, self._ends, strict=True):
             for end in {low, high} & ends.keys():
-                if not values.is_bounded and 0 < high - low < math.inf:
+                if not values.is_bounded and low < high:
                     values &= span_beside(self.expression, ranges, variable, ends[end])
         return values.high
 

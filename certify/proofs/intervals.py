@@ -178,7 +178,7 @@ def _cosh(x: Interval) -> Interval:
 
 # The range of each function, by SymPy's name for it.
 RANGES: dict[str, Callable[..., Interval]] = {
-    "Abs": abs,
+    "Abs": Interval.__abs__,
     "Max": lambda *xs: Interval(max(x.low for x in xs), max(x.high for x in xs)),
     "Min": lambda *xs: Interval(min(x.low for x in xs), min(x.high for x in xs)),
     "acos": lambda x: x.within(-ONE, ONE).monotone(arb.acos),

@@ -43,7 +43,7 @@ FAR = {"x": (0.3, math.inf), "tau": (0.8, 1)}
         ("(x + y)/(1 + x^2 + y^2)", {"x": LINE, "y": LINE}, "1/sqrt(2)"),
         ("x*y*z*w*exp(-x - y - z - w)", dict.fromkeys("xyzw", HALF_LINE), "exp(-4)"),
         ("(x - 2)*(y - 3)", {"x": (0, 3), "y": (0, 5), "unused": LINE}, "6"),
-        ("x + w - (x - y)^2 - (y - z)^2 - (z - w)^2 - w^2", dict.fromkeys("xyzw", (0, 2)), "7/4"),
+        ("x + w - (x - y)^2 - (y - z)^2 - (z - w)^2 - w^2", dict.fromkeys("xyzw", (0, 3)), "7/4"),
         ("2*x*y - x^2 - y^2", {"x": UNIT, "y": UNIT}, "0"),
         ("sin(x + y)", {"x": (0, 3), "y": (0, 3)}, "1"),
         ("min(sin(x), cos(x))", {"x": (0, 2)}, "1/sqrt(2)"),
