@@ -7,7 +7,8 @@ from certify.inputs import Array
 from certify.model.spikes import Spikes
 from certify.plots import style
 from certify.recovery import neighbours
-from certify.studies.compare import NAMES, NOT_APPLICABLE, Comparison
+from certify.studies.compare import NOT_APPLICABLE, Comparison
+from certify.studies.tables import METHOD_NAMES
 
 LOOKS = {
     "lasso": (style.ORANGE, "s"),
@@ -94,4 +95,4 @@ def _points(result: Comparison, spikes: Spikes) -> Array:
 
 def _label(result: Comparison, method: str, between: str) -> str:
     word = result.entries[method].recoverable
-    return NAMES[method] + between + ("does not apply" if word == NOT_APPLICABLE else word)
+    return METHOD_NAMES[method] + between + ("does not apply" if word == NOT_APPLICABLE else word)

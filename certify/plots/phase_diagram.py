@@ -30,7 +30,7 @@ LABELS = {
 }
 NO_COLOUR = "#E4E4E4"
 DOUBT_COLOURS = {UNDECIDED: style.PURPLE, PENDING: style.SKY}
-# Margins past this percentile share the end colour, so that a few wild ones do not wash out the rest.
+# Margins past this percentile share the end colour, lest a few wild ones wash out the rest.
 MARGIN_PERCENTILE = 95
 GAUGE_HEIGHT = 0.07
 
@@ -84,7 +84,11 @@ def _draw_curve(
     for word, colour in ({YES: style.GREEN, NO: style.GREY} | DOUBT_COLOURS).items():
         where = verdict == word
         if where.any():
-            band = {"color": colour, "alpha": 0.2 if word in (YES, NO) else 0.6, "lw": 0}
+            band: dict[str, Any] = {
+                "color": colour,
+                "alpha": 0.2 if word in (YES, NO) else 0.6,
+                "lw": 0,
+            }
             ax.fill_between(
                 edges.repeat(2)[1:-1],
                 0,
@@ -140,11 +144,11 @@ def _draw_map(
 
 
 def _outline(
-    ax: Axes, axes: tuple[Array, ...], verdict: Array, label: str, colour: str, dashes: str
+    ax: Axes, axes: tuple[Array, ...], verdict: Array, label: str, colour: str, dashes: Any
 ) -> list[Artist]:
     """Draw the border of the yeses, except where it meets what is undecided or pending."""
     holds = np.ma.array(verdict == YES, mask=np.isin(verdict, list(DOUBT_COLOURS))).astype(float)
-    if min(holds.shape) < 2 or len(np.unique(holds.compressed())) < 2:
+    if min(holds.shape) < 2 or len(np.unique(np.ma.compressed(holds))) < 2:
         return []
     ax.contour(*axes, holds.T, [0.5], colors=colour, linestyles=dashes, linewidths=1.2)
     return [Line2D([], [], color=colour, linestyle=dashes, label=label)]
@@ -153,7 +157,7 @@ def _outline(
 def _draw_gauges(
     ax: Axes, axes: tuple[Array, ...], rate: Array, low: Array, high: Array
 ) -> list[Artist]:
-    """Draw at each point a gauge from 0 to 1, filled up to the rate, with the interval as a line."""
+    """Draw at each point a gauge that is filled up to the rate, with the interval as a line."""
     ran = np.nonzero(~np.isnan(rate))
     ax.set(xlim=ax.get_xlim(), ylim=ax.get_ylim())
     points = np.stack([x[i] for x, i in zip(axes, ran, strict=True)], axis=-1)
@@ -161,9 +165,16 @@ def _draw_gauges(
     height = min(GAUGE_HEIGHT, 0.7 / max(len(np.unique(y)), 1))
     layers = [(-0.04, 1.04, style.BLACK, 7), (0, 1, "white", 5.5), (0, rate[ran], style.GREEN, 5.5)]
     for bottom, top, colour, width in [*layers, (low[ran], high[ran], style.BLACK, 1.2)]:
-        ends = (y + height * (np.asarray(end) - 0.5) for end in (bottom, top))
+        start, stop = (y + height * (np.asarray(end) - 0.5) for end in (bottom, top))
         ax.vlines(
-            x, *ends, colors=colour, lw=width, linestyles="-", transform=ax.transAxes, zorder=3
+            x,
+            start,
+            stop,
+            colors=colour,
+            lw=width,
+            linestyles="-",
+            transform=ax.transAxes,
+            zorder=3,
         )
     label = "solver's success (full: 100%), with 95% interval"
     return [Line2D([], [], color=style.GREEN, marker="|", ls="", mew=5.5, ms=10, label=label)]

@@ -13,8 +13,7 @@ def plot_tuning(result: Tuning, ax: Axes | None = None) -> Axes:
     objective, label = ("share", "share guaranteed")
     if result.objective == "radius":
         objective, label = ("mean_radius", "mean noise radius")
-    # The usual setting is always tried, and alone does not make a parameter vary.
-    varied = [name for name in ("step", "tau") if len(set(columns[name][columns[name] >= 0])) > 2]
+    varied = sorted(result._searched)
     x, y = varied if len(varied) == 2 else (*(varied or ["step"]), objective)
     labels = {"step": "grid step", "tau": "τ", objective: label}
     with style.canvas(ax, (6.4, 4.4)) as ax:
@@ -37,7 +36,9 @@ def plot_tuning(result: Tuning, ax: Axes | None = None) -> Axes:
         marks = [(result.usual, "s", style.BLACK, "usual")]
         marks += [(result._best, "o", style.VERMILION, "best")] * (result.lam is not None)
         for setting, marker, colour, name in marks:
-            place = getattr(setting, x), getattr(setting, y)
+            pair = setting.tau, setting.step
+            tried = next(c for c in result.candidates if (c.tau, c.step) == pair)
+            place = getattr(tried, x), getattr(tried, y)
             ax.plot(
                 *place,
                 marker,

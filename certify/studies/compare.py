@@ -2,7 +2,7 @@
 
 import html
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,7 +11,6 @@ from numpy.typing import ArrayLike
 from certify import inputs
 from certify.certificates.check import check
 from certify.certificates.placement import place
-from certify.certificates.report import METHOD_NAMES
 from certify.designs.grid_design import GridDesign
 from certify.errors import InputError
 from certify.inputs import Array, Seed
@@ -24,15 +23,13 @@ from certify.recovery.recover import recover
 from certify.recovery.result import Recovery
 from certify.studies.layout import Layout
 from certify.studies.monte_carlo import white_noise
-from certify.studies.tables import NO, UNDECIDED, YES, Table
+from certify.studies.tables import METHOD_NAMES, UNDECIDED, WORDS, YES, Table
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-NAMES = METHOD_NAMES | {"blasso": "BLASSO"}
 METHODS = ("lasso", "cbp", "sr-lasso", "blasso")
 NOT_APPLICABLE = "n/a"
-WORDS = {True: YES, False: NO, None: UNDECIDED}
 HEADINGS = {
     "method": "method",
     "recoverable": "recoverable",
@@ -83,7 +80,7 @@ class Comparison(Table):
     Attributes:
         entries: The table's lines, by method.
         noise: The norm of the noise that the verdicts allow for.
-        noisy_data: Whether `recover` saw a noise of that norm. A kernel has no samples to add it to.
+        noisy_data: Whether `recover` saw a noise of that norm. It needs samples to be added to.
     """
 
     entries: dict[str, Entry]
@@ -105,14 +102,14 @@ class Comparison(Table):
         return self._recoveries
 
     def headline(self) -> str:
-        good = [NAMES[e.method] for e in self.entries.values() if e.recoverable == YES]
+        good = [METHOD_NAMES[e.method] for e in self.entries.values() if e.recoverable == YES]
         noise = f"under noise of norm {self.noise:.4g}" if self.noise else "with no noise"
         return f"Surely recoverable {noise} by: {', '.join(good) or 'none of these methods'}."
 
     def rows(self) -> list[tuple[str, str]]:
         rows = [
             (
-                NAMES[entry.method],
+                METHOD_NAMES[entry.method],
                 entry.reason + " The solver did NOT converge." * (entry.converged is False),
             )
             for entry in self.entries.values()
@@ -139,7 +136,7 @@ class Comparison(Table):
                 "–" if value is None else f"{value:.5g}" if isinstance(value, float) else str(value)
             )
 
-        lines = [vars(e) | {"method": NAMES[e.method]} for e in self.entries.values()]
+        lines = [vars(e) | {"method": METHOD_NAMES[e.method]} for e in self.entries.values()]
         return [list(HEADINGS.values()), *([text(line[n]) for n in HEADINGS] for line in lines)]
 
     def __repr__(self) -> str:
@@ -199,17 +196,19 @@ def compare(
         data = clean + white_noise(clean, noise, generator)
     result = Comparison({}, spikes, grid, noise, noisy)
     for method in names:
-        where = region if method == "blasso" else grid
+        where, allowed = (region, None) if method == "blasso" else (grid, noise or None)
         try:
-            report = check(
-                operator, spikes, where, method=method, tau=tau, noise_norm=noise or None
-            )
+            report = check(operator, spikes, where, method=method, tau=tau, noise_norm=allowed)
             found = recover(operator, data, where, method=method, tau=tau, lam=lam or report.lam)
         except InputError as error:
             result.entries[method] = Entry(method, f"Does not apply: {error}.")
         else:
             result.reports[method], result.recoveries[method] = report, found
-            result.entries[method] = _entry(operator, spikes, method, report, found)
+            entry = _entry(operator, spikes, method, report, found)
+            if noise and not allowed and report.recoverable:
+                reason = f"{report.reason} No certificate says how much noise that allows."
+                entry = replace(entry, recoverable=UNDECIDED, reason=reason)
+            result.entries[method] = entry
     return result
 
 

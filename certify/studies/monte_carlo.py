@@ -1,5 +1,7 @@
 """The experiment beside the prediction: how often the full solver finds the right support."""
 
+from typing import Any
+
 import numpy as np
 
 from certify.certificates.batch import best_placement
@@ -61,7 +63,7 @@ def _noisy(case: Case, norm: float, rng: np.random.Generator) -> Observation:
     grid = design.grid
     moves = np.r_[np.eye(grid.dimension), -np.eye(grid.dimension), np.zeros((1, grid.dimension))]
     places = np.stack(np.unravel_index(case.cells, grid.count), -1) + moves[:, None].astype(int)
-    modes = ["wrap" if wraps else "clip" for wraps in grid.periodic]
+    modes: Any = tuple("wrap" if wraps else "clip" for wraps in grid.periodic)
     cells = np.ravel_multi_index(tuple(places.reshape(-1, grid.dimension).T), grid.count, modes)
     noise = seeded_noise(case, cells, np.iscomplexobj(clean.correlations), rng)
     return case.with_noise(noise, norm)

@@ -49,7 +49,7 @@ def map_chunks(
         progress: Whether to show a bar on stderr. By default, on a terminal or in a notebook.
         label: The bar's text.
         on_done: Called in this thread with (index, answer) as each chunk finishes, in any order.
-            After an error or Ctrl-C it has seen every chunk that was finished.
+            After an error or Ctrl-C it has seen every finished chunk, one perhaps twice.
     """
     if executor is not None and not isinstance(executor, Executor):
         raise InputError(

@@ -96,10 +96,10 @@ class PhaseDiagram(Table):
         return rate, low, high
 
     def ic_boundary(self) -> Array:
-        """Return where a one-parameter sweep's `ic_margin` changes sign, by linear interpolation."""
+        """Return where `ic_margin` changes sign along a single axis, by linear interpolation."""
         if len(self.axes) > 1:
             raise InputError("ic_boundary needs a sweep over one parameter")
-        x, order = np.unique(*self.axes.values(), return_index=True)
+        x, order = np.unique(next(iter(self.axes.values())), return_index=True)
         margin = np.where(self.ic_decided, self.ic_margin, np.nan)[order]
         i = np.flatnonzero(np.sign(margin[:-1]) * np.sign(margin[1:]) < 0)
         return x[i] + np.diff(x)[i] * margin[i] / (margin[i] - margin[i + 1])
@@ -131,7 +131,7 @@ class PhaseDiagram(Table):
         columns["ic_holds"] = self.ic_verdict
         if self.lam is not None and self.noise_radius is not None:
             columns["recoverable"] = self.verdict
-            columns = columns | {"lam": columns.get("lam", self.lam)}
+            columns.setdefault("lam", self.lam)
             columns["noise_radius"] = self.noise_radius
         if self.trials is not None and self.successes is not None:
             columns |= {"trials": self.trials, "successes": self.successes}

@@ -99,7 +99,7 @@ class Signals:
         return layout.step * max(1.0, np.where(layout.bounded, spare / grid.step, np.inf).min())
 
     def whole_grid(self, step: float) -> Grid:
-        """Return the grid with this step over the whole region, or around the signals if endless."""
+        """Return the grid with this step over the whole region; with none, around the signals."""
         grid = self.layout.with_step(step)
         return grid if self.layout.bounded.all() else self.layout.near(grid, self._extremes())
 

@@ -28,6 +28,7 @@ MAX_DESIGNS = 100_000
 # A new design costs as much as this share of a chunk, however few rows it has.
 DESIGN_SHARE = 1 / 16
 SOLVES_A_CHUNK = 500
+MAX_SPIKES_A_CHUNK = 2**17
 FINGERPRINT_PROBES = 4
 
 # The figures of a point, with the values that they have until it is computed.
@@ -121,12 +122,14 @@ class Sweep:
         places = np.unravel_index(points, self.shape)
         others = [i for name, i in zip(self.axes, places, strict=True) if name != "noise"]
         points = np.lexsort([points, *others[::-1], *slow])
-        cost = np.empty(len(points))
+        cost, amplitudes = np.empty(len(points)), self.layout.pattern.amplitudes
+        most = MAX_SPIKES_A_CHUNK // len(amplitudes)
         for run, design in self._runs(points):
-            positions, amplitudes = self._spikes(points[run])
-            place(design, positions, amplitudes)
-            cost[run] = 1 / (noises * chunk_rows(design, amplitudes, self.windows))
-            cost[run.start] += DESIGN_SHARE
+            rows = chunk_rows(design, amplitudes, self.windows)
+            for part in np.array_split(points[run], -(-len(cost[run]) // most)):
+                place(design, *self._spikes(part))
+            cost[run] = 1 / min(noises * rows, most)
+            cost[run.stop - 1] += DESIGN_SHARE  # last, so that chunks tend to end with a design
         cost += self._trials_at(points) / SOLVES_A_CHUNK
         return np.split(points, np.flatnonzero(np.diff(np.floor(cost.cumsum() - cost))) + 1)
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from certify.certificates import report
 from certify.display import Result
 from certify.errors import InputError
 from certify.inputs import Array
@@ -19,6 +20,8 @@ FileName = str | os.PathLike[str]
 YES, NO, UNDECIDED = "yes", "no", "undecided"
 # There is a window, but the noise is past its guaranteed radius. That is not a no.
 UNGUARANTEED = "unguaranteed"
+WORDS = {True: YES, False: NO, None: UNDECIDED}
+METHOD_NAMES = report.METHOD_NAMES | {"blasso": "BLASSO"}
 
 
 class Table(Result):

@@ -1,5 +1,6 @@
 """`tune`: the τ, grid step and λ that serve a class of signals best."""
 
+from collections.abc import Iterator
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import partial
@@ -10,10 +11,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from certify import inputs
+from certify.certificates.check import FRAGILE_SHARE
 from certify.certificates.report import METHOD_NAMES
 from certify.designs.grid_design import GRID_METHODS
 from certify.errors import InputError
-from certify.inputs import Array, Seed
+from certify.inputs import Seed
 from certify.model.grid import Grid
 from certify.model.operator import Operator
 from certify.model.spikes import Spikes
@@ -72,6 +74,8 @@ class Tuning(Table):
     usual: Setting
     candidates: tuple[Setting, ...]
     _best: Setting
+    _searched: tuple[str, ...]
+    _weakest: float
 
     def headline(self) -> str:
         method = METHOD_NAMES[self.method]
@@ -79,7 +83,7 @@ class Tuning(Table):
             doubt = " Rounding left some undecided." * (self.undecided > 0)
             return f"No setting tried lets {method} recover any of these signals for sure.{doubt}"
         if self.objective == "share" and not self.share:
-            return f"No setting tried guarantees {method} at this noise. The nearest is {self._best.name()}."
+            return f"At this noise {method} is never sure. It comes nearest at {self._best.name()}."
         return f"Run {method} with {self._best.name()}."
 
     def rows(self) -> list[tuple[str, str]]:
@@ -94,13 +98,19 @@ class Tuning(Table):
             ("grid", f"{self.grid!r}: {self.step / self.width:.3g} widths a step"),
             ("searched", f"{len(self.candidates)} settings, for the largest {self.objective}"),
         ]
-        for name, label in (("tau", "τ"), ("step", "step")):
-            tried = sorted({getattr(c, name) or 0 for c in self.candidates})
-            if self.lam and len(tried) > 1 and getattr(self, name) in (tried[0], tried[-1]):
-                rows.append(("note", f"this {label} is at an end of those tried"))
-        if self.lam and self.step > self.usual.step:
-            rows.append(("note", COARSE_NOTE))
-        return rows
+        return rows + [("note", note) for note in self._notes()]
+
+    def _notes(self) -> Iterator[str]:
+        if self.lam is None:
+            return
+        columns = self.columns()
+        ends = [n for n in self._searched if getattr(self, n) in (min(columns[n]), max(columns[n]))]
+        if ends:
+            yield f"at an end of the values tried: {' and '.join(ends)}"
+        if "step" in self._searched and self.step > self.usual.step:
+            yield COARSE_NOTE
+        if abs(self.lam / self._weakest - 1) < FRAGILE_SHARE:
+            yield "this λ nearly cancels the weakest spike, so it needs the amplitudes to be known"
 
     def columns(self) -> dict[str, Any]:
         names = ("tau", "step", "lam", "share", "mean_radius", "undecided")
@@ -212,6 +222,10 @@ def tune(
         usual=habit,
         candidates=candidates,
         _best=best,
+        _searched=tuple(
+            n for i, n in enumerate(("tau", "step")) if len({p[i] for p in allowed}) > 1
+        ),
+        _weakest=layout.weakest,
     )
 
 
