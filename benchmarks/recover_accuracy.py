@@ -1,6 +1,6 @@
 """How often `recover`, with no λ and no noise level, returns exactly the true spikes.
 
-    python benchmarks/recover_accuracy.py --seed 1 --trials 40
+    python benchmarks/recover_accuracy.py --seed 1 --trials 25
 
 Spikes lie anywhere, at least one kernel width apart, with amplitudes of 0.5 to 2 and random signs
 or phases. The noise has a deviation of 0.01. A trial is right if every spike pairs up within half
@@ -60,7 +60,7 @@ def trial(operator: ct.Operator, width: float, count: int, method: str, rng) -> 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--trials", type=int, default=40)
+    parser.add_argument("--trials", type=int, default=25)
     parser.add_argument("--method", choices=["sr-lasso", "lasso"], default="sr-lasso")
     arguments = parser.parse_args()
     rng = np.random.default_rng(arguments.seed)
