@@ -27,7 +27,8 @@ from certify.solvers.sliding import INSERTED_SHARE, Solution, minimise_by_stages
 
 DEFAULT_TOL = 1e-8
 # BLASSO's default λ is at least this share of λ_max. Below it, a gap is lost in rounding.
-LEAST_LEVEL = 1e-6
+# With no samples, ‖r‖² has half the digits.
+LEAST_LEVEL, LEAST_KERNEL_LEVEL = 1e-6, 1e-5
 # CBLasso's λ for noiseless data: below λ_min for up to a million separated spikes.
 NOISELESS_LAM = 1e-3
 # A residual whose quietest part is below this share of its mean level still holds spikes. White
@@ -37,6 +38,8 @@ MASKED_SHARE, LEAST_TESTED, MAX_UNMASKINGS = 0.4, 32, 6
 NEGLIGIBLE = 1e-9
 # A minimiser's spike with less than this share of the data is on its way out.
 VANISHING = 1e-12
+# A refit of noisy data whose coefficients are this many times too large has run away.
+RUNAWAY = 5
 
 
 def recover_off_grid(
@@ -104,7 +107,7 @@ def lam_min(operator: Operator, y: ArrayLike | Spikes, grid: Grid | None = None)
     solution = problem.cblasso(0.0)
     problem.warn_if_short(solution)
     # ‖p‖ errs in proportion to the level, and the gap only to its square.
-    solution = problem.blasso(min(solution.level, LEAST_LEVEL * problem.top), solution.fit)
+    solution = problem.blasso(min(solution.level, problem.least_level), solution.fit)
     return solution.bound / solution.residual.norm
 
 
@@ -165,6 +168,7 @@ class _Problem:
         self.noise = NoiseModel(self.scan, self.samples)
         self.peaks = peaks_of(self.scan, self.data, share=INSERTED_SHARE)
         self.top = self.peaks.top
+        self.least_level = self.top * (LEAST_LEVEL if operator.shape else LEAST_KERNEL_LEVEL)
         self._estimates: dict[Fit, Fit] = {}
 
     def lam_max(self, method: str) -> float:
@@ -191,12 +195,12 @@ class _Problem:
 
     def level(self, std: float, known: bool) -> float:
         """Return BLASSO's λ for this noise."""
-        return max(std * self.deviations(known) if std > 0 else 0, LEAST_LEVEL * self.top)
+        return max(std * self.deviations(known) if std > 0 else 0, self.least_level)
 
     def matched(self, std: float, known: bool) -> tuple[float, Solution]:
         """Return the λ at which CBLasso agrees with BLASSO for this noise, and the solution."""
         level = self.level(std, known)
-        if level <= LEAST_LEVEL * self.top:
+        if level <= self.least_level:
             return NOISELESS_LAM, self.cblasso(NOISELESS_LAM)
         fit = self.blasso(level).fit
         lam = level / fit.residual.norm
@@ -252,6 +256,11 @@ class _Problem:
                 least = min(solution.level, std * self.deviations(False)) if std > 0 else 0.0
                 rounding = math.sqrt(fit.residual.energy_rounding(fit.scale)) * is_exact(fit)
                 fit = pruned(fit, region, max(least, NEGLIGIBLE * self.data.norm, rounding))
+                # Fitted to noise, two spikes may close in on each other and grow without bound.
+                wild = RUNAWAY * (solution.fit.mass + self.data.norm * math.sqrt(len(fit)))
+                if fit.mass > wild and std > 0:
+                    fit = pruned(fit, region, std * self.deviations(False))
+                    fit = solution.fit if fit.mass > wild else fit
             self._estimates[solution.fit] = fit
         return self._estimates[solution.fit]
 

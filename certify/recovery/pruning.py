@@ -1,8 +1,10 @@
 """Least squares on a set of spikes, less those that the fit can do without."""
 
+import math
+
 import numpy as np
 
-from certify.solvers.descent import Fit, Penalty, slide
+from certify.solvers.descent import Fit, Penalty, descend
 from certify.solvers.quadratic import Quadratic
 from certify.solvers.region import Region
 
@@ -10,13 +12,21 @@ from certify.solvers.region import Region
 TOL = 1e-7
 # Within this many widths, one spike may stand for two.
 MERGE_REACH = 2.0
-# A trial merge is a refit of this many steps, and this many may fail.
-TRIAL_STEPS, MAX_FAILURES = 15, 12
+MAX_FAILED_MERGES = 12
+# A refit looks at its progress after each stage. It is over once a stage gains less than this
+# share of ‖r‖², unless Newton's method has ended it first.
+STEPS_A_STAGE, MAX_STAGES, LEAST_GAIN = 6, 15, 1e-4
 
 
-def refitted(fit: Fit, region: Region, max_steps: int = 60) -> Fit:
-    """Return the least-squares fit nearby."""
-    return slide(fit, Penalty(), region, TOL, max_steps)
+def refitted(fit: Fit, region: Region, target: float = math.inf) -> Fit:
+    """Return the least-squares fit nearby, or give up once ‖r‖² will not come down to `target`."""
+    for _ in range(MAX_STAGES):
+        before = fit.residual.norm**2
+        fit, arrived = descend(fit, Penalty(), region, TOL, STEPS_A_STAGE)
+        energy = fit.residual.norm**2
+        if arrived or before - energy < max(LEAST_GAIN * energy, (energy - target) / 3):
+            break
+    return fit
 
 
 def pruned(fit: Fit, region: Region, least: float) -> Fit:
@@ -34,16 +44,17 @@ def pruned(fit: Fit, region: Region, least: float) -> Fit:
             fit = refitted(fit.only(~faint), region)
             continue
         close = np.flatnonzero(weaker & (distance < MERGE_REACH))
-        for i in close[np.argsort(distance[close])][: MAX_FAILURES - failures]:
+        for i in close[np.argsort(distance[close])][: MAX_FAILED_MERGES - failures]:
             j, x, c = other[i], fit.x.copy(), fit.c.copy()
             shift = offset[i] * size[i] / (size[i] + size[j])
             x[j] += shift
             c[j] += c[i] * np.exp(model.twist[j] @ offset[i])
             c[j] *= np.exp(-model.twist[j] @ shift)
             start = Fit(fit.data, region.place(x[own != i]), c[own != i])
-            trial = refitted(start, region, TRIAL_STEPS)
-            if trial.residual.norm**2 < fit.residual.norm**2 + least**2:
-                fit = refitted(trial, region)
+            target = fit.residual.norm**2 + least**2
+            trial = refitted(start, region, target)
+            if trial.residual.norm**2 < target:
+                fit = trial
                 break
             failures += 1
         else:

@@ -37,7 +37,6 @@ NOISE_FLOOR = 1e-7
 TRIED_SHARE = 0.6
 # Where strong lines hide one another, the quietest part of the residual is below this share of it.
 MASKED_SHARE = 0.5
-SEARCH_STEPS = 25
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -199,7 +198,7 @@ def _search(scan: Scan, model: NoiseModel, samples: Array, rate: float) -> tuple
         if len(fit) + min(len(x), 2) > most:
             return fit, peaks.top <= least
         x, c = np.concatenate([fit.x, x])[:most], np.concatenate([fit.c, c])[:most]
-        trial = refitted(Fit(fit.data, x, c), region, SEARCH_STEPS)
+        trial = refitted(Fit(fit.data, x, c), region)
         trial = pruned(trial, region, min(least, threshold(trial)))
         gain = fit.residual.norm**2 - trial.residual.norm**2
         if gain <= least**2 * max(len(trial) - len(fit), 0.1):

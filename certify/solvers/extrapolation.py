@@ -3,10 +3,10 @@
 import dataclasses
 import math
 
-from certify.solvers.descent import Fit, Penalty
+from certify.solvers.descent import Fit, Penalty, slide
 from certify.solvers.peaks import Peaks
 from certify.solvers.scan import Scan
-from certify.solvers.sliding import Solution, least_squares, minimise
+from certify.solvers.sliding import Solution, minimise
 
 # The floors under the level, as shares of the data's highest correlation. The dual vector is
 # r/level: its gap falls as the floor squared, and its rounding error grows as the inverse.
@@ -15,6 +15,8 @@ FLOORS = (1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-7, 1e-8, 1e-9)
 EXACT_SHARE = 1e-10
 # Past a stage that ends with a gap above this, lower floors are hopeless.
 LOST_GAP = 1e-4
+# Near an exact fit, Newton needs only a few steps.
+INTERPOLATION_STEPS = 12
 
 
 def is_exact(fit: Fit) -> bool:
@@ -52,7 +54,7 @@ def minimise_concomitant(
 
 def _interpolating(scan: Scan, stage: Solution, lam: float) -> Solution:
     """Return the stage with its spikes moved onto the data, and the gap of the true problem."""
-    fit = least_squares(stage.fit, scan.region, tol=0.0)
+    fit = slide(stage.fit, Penalty(), scan.region, 0.0, INTERPOLATION_STEPS)
     if not is_exact(fit):
         return dataclasses.replace(stage, gap=math.inf)
     bound = max(stage.bound, lam * stage.residual.norm)

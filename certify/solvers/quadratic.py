@@ -60,8 +60,15 @@ class Quadratic:
         frame[:, 1:, self.first :] = np.eye(d) / self.sharpness[:, None]
         self._frame = unit[:, : 1 + d, : 1 + d] @ frame * self.phase[:, None, None]
         jets = residual.correlate(x, 2)[:, None]
-        self.pull = (jets[..., : 1 + d] @ self._frame.conj())[:, 0].real
+        self.pull = self._along(jets[..., : 1 + d])
         self._eta = (jets @ unit)[:, 0] * self.phase.conj()[:, None]
+
+    def pull_of(self, residual: Signal) -> Array:
+        """Return what `pull` would be here for another residual."""
+        return self._along(residual.correlate(self.x, 1)[:, None])
+
+    def _along(self, jets: Array) -> Array:
+        return (jets @ self._frame.conj())[:, 0].real
 
     def curvature(self, level: float) -> Array:
         """Return the blocks (s, unknowns, unknowns) that Gauss and Newton leave out.

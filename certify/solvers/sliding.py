@@ -75,9 +75,9 @@ def refit(
     return Spikes(fit.x, fit.amplitudes)
 
 
-def least_squares(fit: Fit, region: Region, tol: float = REFIT_TOL) -> Fit:
+def least_squares(fit: Fit, region: Region) -> Fit:
     """Return `fit` slid to a local minimum of ‖r‖²."""
-    return slide(fit, Penalty(), region, tol)
+    return slide(fit, Penalty(), region, REFIT_TOL)
 
 
 def peaks_of(scan: Scan, residual: Signal, **options: float | Array | None) -> Peaks:
