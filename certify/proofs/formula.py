@@ -46,16 +46,14 @@ class Compiled:
         program = Program.of([expression], variables)
         if program.is_complex:
             raise InputError("the formula must be real")
-        # Arguments are watched, since FLINT's sine of NaN is finite, and since sign(u) jumps.
-        steps = [node for node in program.nodes if len(node.operands) == 1]
-        self._jumps = [place for place, node in enumerate(steps) if node.operation == "sign"]
-        self._watched = [node.operands[0] for node in steps]
+        # Where the argument of a sign may be 0, the expression may jump and has no slope.
+        self._switches = [node.operands[0] for node in program.nodes if node.operation == "sign"]
         self._is_smooth = not any(node.operation in KINKS for node in program.nodes)
         self._program, self._values = program, self._jet(program, 0)
 
     def _jet(self, program: Program, order: int) -> Program:
         jet = program.derivatives(taylor.multi_indices(self.dimension, order))
-        return Program([*self._watched, *jet.results])
+        return Program([*self._switches, *jet.results])
 
     @cached_property
     def _slopes(self) -> Program:
@@ -71,11 +69,9 @@ class Compiled:
         return taylor.tensor(entries, self.dimension, 2).tolist()
 
     def _run(self, program: Program, point: Sequence[Ball]) -> list[Ball]:
-        results, count = program.balls(*point), len(self._watched)
+        results, count = program.balls(*point), len(self._switches)
         jet = results[count:]
-        if not all(argument.is_finite() for argument in results[:count]):
-            return [arb.nan()] * len(jet)
-        if any(results[place].contains(0) for place in self._jumps):
+        if not all(switch > 0 or switch < 0 for switch in results[:count]):
             return [jet[0], *[arb.nan()] * (len(jet) - 1)]
         return jet
 
