@@ -6,6 +6,8 @@ import numpy as np
 
 from certify import arithmetic
 from certify.arithmetic import midpoint, to_float
+from certify.certificates.analysis import Analysis
+from certify.certificates.case import Noise, combination
 from certify.certificates.path import Path
 from certify.certificates.radius import Sensitivity
 from certify.certificates.restricted import apply
@@ -49,6 +51,25 @@ class Directions:
             data_size=path.data_size + norms * mass[which],
         )
 
+    def in_floats(self, analysis: Analysis, which: int) -> Noise:
+        """Return one of the noises. It is summed before it is rounded, since ξ may be huge."""
+        path, columns, xi = analysis.path, analysis.columns, self.coefficients[which]
+        data = path.correlations(-path.target.reshape(1, 1, -1))[0]
+        overlap = to_float(_pairing(xi[None], data, self.cells))[0] * analysis.supports.scale[0]
+        correlations = to_float(columns.native_vectors(self.correlations[which].T)).ravel()
+        if columns.design.rows is None:
+            return Noise(correlations, overlap, None)
+        return Noise(
+            correlations, overlap, to_float(combination(columns, self.cells, xi).samples())
+        )
+
+
+def _pairing(coefficients: Array, correlations: Array, cells: Array) -> Array:
+    """Return ⟨Γ_S ξ, v⟩ by row, from ξ and Γ*v."""
+    return (coefficients * correlations[..., cells].swapaxes(1, 2).reshape(coefficients.shape)).sum(
+        -1
+    )
+
 
 def worst_directions(at: Sensitivity) -> Directions:
     """Return the steepest ways to wake a cell off the support, or to put a spike out."""
@@ -83,8 +104,7 @@ def worst_directions(at: Sensitivity) -> Directions:
     spanned = np.concatenate([support, near % cells])
     coefficients = np.concatenate([inside, outside], axis=1)
     correlations = (coefficients @ table.reshape(len(table), -1)).reshape(-1, size, cells)
-    seen = correlations[..., spanned].swapaxes(1, 2).reshape(coefficients.shape)
-    squares = to_float((coefficients * seen).sum(-1))
+    squares = to_float(_pairing(coefficients, correlations, spanned))
     reach = np.concatenate([sizes[weak], squares[len(weak), None], gaps[near]])
     mass = np.abs(to_float(coefficients)).sum(-1) * path.columns.largest_norm
     real = squares > 1e4 * path.rounding * mass**2  # else the norm itself is rounding error

@@ -9,6 +9,7 @@ import numpy as np
 
 from certify import arithmetic
 from certify.certificates.analysis import Analysis, Ladder
+from certify.certificates.columns import GridColumns
 from certify.certificates.functions import DualVector
 from certify.certificates.placement import Placement
 from certify.designs.base import Observation
@@ -21,10 +22,11 @@ from certify.solvers.group_lasso import GroupLassoSolution, minimize
 
 @dataclass(frozen=True)
 class Noise:
-    """A noise w = Γ[:, columns] @ coefficients, of unit norm."""
+    """A noise w of unit norm: Γ*w, Re⟨w, y⟩ for the noiseless data, and its samples if any."""
 
-    columns: Array
-    coefficients: Array
+    correlations: Array
+    overlap: float
+    samples: Array | None
 
 
 @dataclass(frozen=True)
@@ -74,27 +76,13 @@ class Case:
         cells = correlations.reshape(-1, self.design.width)
         return cells.real.max(-1) if self.design.nonnegative else np.linalg.norm(cells, axis=-1)
 
-    def columns_of(self, cells: Array) -> Array:
-        """Return the design's columns at these cells."""
-        return (cells[:, None] * self.design.width + np.arange(self.design.width)).ravel()
-
-    def unit_noise(self, cells: Array, coefficients: Array) -> Noise:
-        """Return the noise along Γ[:, cells] @ coefficients. Cells may repeat."""
-        columns, places = np.unique(self.columns_of(cells), return_inverse=True)
-        merged = np.zeros(len(columns), coefficients.dtype)
-        np.add.at(merged, places, coefficients)
-        return Noise(columns, merged)
-
     def with_noise(self, noise: Noise, norm: float) -> Observation:
         """Return the data with this noise added, at this norm."""
-        clean, coefficients = self.observation, norm * noise.coefficients
-        if clean.samples is not None:
-            return self.design.observe(
-                clean.samples + self.design.apply(noise.columns, coefficients)
-            )
-        shift = self.design.gram(np.arange(self.design.columns), noise.columns) @ coefficients
-        overlap = np.vdot(coefficients, clean.correlations[noise.columns]).real
-        return Observation(clean.correlations + shift, clean.energy + 2 * overlap + norm**2)
+        clean = self.observation
+        if clean.samples is not None and noise.samples is not None:
+            return self.design.observe(clean.samples + norm * noise.samples)
+        energy = clean.energy + 2 * norm * noise.overlap + norm**2
+        return Observation(clean.correlations + norm * noise.correlations, energy)
 
     def solve(self, observation: Observation, lam: float, optimality: float) -> GroupLassoSolution:
         """Run the full solver on the whole grid. The solution's `support` lists cells."""
@@ -108,8 +96,14 @@ class Case:
 
 
 def dual_vector(analysis: Analysis) -> DualVector:
-    """Return p0 of the analysis' one row, as a combination of atoms and their gradients."""
-    columns, cells = analysis.columns, analysis.supports.cells[0]
-    u = columns.native_vectors(analysis.certificate.coefficients.reshape(len(cells), -1))
-    weights = np.einsum("sjw,sw->sj", columns.frames[cells], u)
+    """Return p0 of the analysis' one row."""
+    return combination(
+        analysis.columns, analysis.supports.cells[0], analysis.certificate.coefficients
+    )
+
+
+def combination(columns: GridColumns, cells: Array, coefficients: Array) -> DualVector:
+    """Return Γ[:, cells] @ coefficients, for real coefficients, in terms of φ and ∇φ."""
+    native = columns.native_vectors(coefficients.reshape(len(cells), -1))
+    weights = np.einsum("sjw,sw->sj", columns.frames[cells], native)
     return DualVector(columns.design.operator, columns.points[cells], weights, columns.design.order)

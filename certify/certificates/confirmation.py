@@ -6,7 +6,6 @@ from certify.certificates.case import Case, Noise
 from certify.designs.base import Observation
 from certify.inputs import Array
 
-NOISE_SHARE = 0.5
 # The optimality residual asked of the solver, as a share of the predicted margin.
 RESIDUAL_SHARE = 1e-4
 # No float64 solver resolves a smaller margin.
@@ -15,11 +14,15 @@ LEAST_MARGIN = 1e-12
 
 def seeded_noise(case: Case, cells: Array, complex_data: bool, rng: np.random.Generator) -> Noise:
     """Return a random unit noise in the span of these cells, where noise does the most harm."""
-    columns = case.columns_of(np.unique(cells))
+    design = case.design
+    columns = (np.unique(cells)[:, None] * design.width + np.arange(design.width)).ravel()
     draws = rng.standard_normal((len(columns), 1 + complex_data))
-    coefficients = draws.view(complex if complex_data else float).ravel()
-    square = np.vdot(coefficients, case.design.gram(columns, columns) @ coefficients).real
-    return Noise(columns, coefficients / np.sqrt(square))
+    xi = draws.view(complex if complex_data else float).ravel()
+    correlations = design.correlate(columns, xi)
+    norm = np.sqrt(np.vdot(xi, correlations[columns]).real)
+    overlap = np.vdot(xi, case.observation.correlations[columns]).real
+    samples = None if design.rows is None else design.apply(columns, xi / norm)
+    return Noise(correlations / norm, overlap / norm, samples)
 
 
 def confirm(

@@ -9,7 +9,7 @@ from certify.arithmetic import to_float
 from certify.certificates import adversary
 from certify.certificates.analysis import Analysis
 from certify.certificates.case import Case, Noise
-from certify.certificates.confirmation import NOISE_SHARE, confirm, seeded_noise
+from certify.certificates.confirmation import confirm, seeded_noise
 from certify.certificates.path import ALIVE, CLEAN, Path, Probe
 from certify.certificates.radius import Sensitivity
 from certify.certificates.report import describe_windows
@@ -18,6 +18,7 @@ from certify.designs.base import Observation
 from certify.display import point
 
 SHOWN_CELLS = 8
+NOISE_SHARE = 0.5
 NOT_RUN = "not run: there is no verdict to confirm"
 
 
@@ -98,9 +99,7 @@ def with_window(
         retained=_retained(path, probe),
     )
     if breaking is not None:
-        coefficients = directions.coefficients[breaking[1]].reshape(len(directions.cells), -1)
-        native = to_float(path.columns.native_vectors(coefficients)).ravel()
-        noise = case.unit_noise(directions.cells, native)
+        noise = directions.in_floats(analysis, breaking[1])
         outcome = replace(outcome, breaking_noise=breaking[0] * scale, _breaking=noise)
 
     if noise_norm is None or noise_norm < radius * scale:

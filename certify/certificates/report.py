@@ -160,9 +160,10 @@ class Report(Result):
 
     def worst_noise(self) -> Array:
         """Return the samples of the noise whose norm is `breaking_noise`."""
-        design, noise = self._case.design, self._breaking_direction()
-        samples = design.apply(noise.columns, noise.coefficients)
-        return np.reshape(self.breaking_noise * samples, design.operator.shape or ())
+        samples = self._breaking_direction().samples
+        if samples is None:
+            raise InputError(f"{self.operator!r} has no samples: use solve(noise=...) instead")
+        return np.reshape(samples * self.breaking_noise, self.operator.shape)
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the certificate over the grid with a zoom near 1, and the windows of λ."""

@@ -14,7 +14,7 @@ GRID = ct.Grid(-10, 16, 27)
 SAMPLES = np.linspace(0, 1, 20)
 
 
-@pytest.mark.parametrize("seed", [*range(12), *range(13, 40)])
+@pytest.mark.parametrize("seed", [*range(12), *range(13, 40), 1398])
 def test_random_problems_agree_with_mpmath_and_the_full_solver(seed):
     tally, faults = audit(seed)
     assert faults == []
