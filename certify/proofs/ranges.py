@@ -121,7 +121,7 @@ class _Evaluation:
 
     def derive(self, node: sp.Expr) -> Interval:
         if node.is_number:
-            if not isinstance(value := ball_constant(node), arb):
+            if not isinstance(value := ball_constant(node), arb) or value.is_nan():
                 raise UndefinedError
             return Interval.hull(value)
         if node.is_Pow and not node.exp.is_Rational:

@@ -79,6 +79,7 @@ def test_closed_forms(formula, box, exact):
         ("(sin(x - 0.3) + 1e-200)/(x - 0.3)", {"x": UNIT}),
         ("(1 - cos(x))/x^3", {"x": UNIT}),
         ("sqrt(x)", {"x": (-1, 1)}),
+        ("tanh(asin(2)*x)", {"x": UNIT}),
         ("sin(sqrt(x)) - x", {"x": (-10, 1)}),
         ("y + 0.5*cos(log(x))", {"x": (-2, -1), "y": UNIT}),
         ("exp(-x^2) + 1e-200*x", {"x": LINE}),
