@@ -5,6 +5,7 @@ import pytest
 from scipy import sparse
 
 import certify as ct
+from certify.designs.matrix import as_design
 from certify.solvers.grouped import restricted
 
 
@@ -71,6 +72,18 @@ def test_blocks_survive_a_sparse_matrix_with_no_locality():
     z = ct.group_lasso(matrix, y, 1.0).coef
     assert np.count_nonzero(z) > 300
     assert true_gap(matrix, y, 1.0, 1, z) <= 1e-8
+
+
+def test_blocks_merge_quickly_where_all_groups_are_coupled(monkeypatch):
+    rng, operator = np.random.default_rng(0), ct.GaussianBlur(np.linspace(0, 1, 10), 0.3)
+    matrix = ct.design(operator, ct.Grid(0, 1, 300)).toarray()
+    y = matrix[:, rng.integers(600, size=4)] @ rng.standard_normal(4)
+    design, passes = as_design(sparse.csc_array(matrix)), []
+    adjoint = design.adjoint
+    monkeypatch.setattr(design, "adjoint", lambda r: passes.append(1) or adjoint(r))
+    z = ct.group_lasso(design, y, 1e-3, 3, start=np.full(600, 1e-6)).coef
+    assert true_gap(matrix, y, 1e-3, 3, z) <= 1e-8
+    assert len(passes) < 40
 
 
 @pytest.mark.parametrize("scale", [1e-14, 1e14])

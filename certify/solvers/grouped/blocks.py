@@ -25,8 +25,8 @@ BUNDLE_SHARE = 0.4
 STRAY_SHARE = 0.125
 # A cluster is left alone while its violation is below this share of the worst.
 SETTLED = 1e-3
-# A step that leaves this share of the gap is slow.
-SLOW = 0.2
+# Shares of the gap that a step may leave: once no group is missing, and while some still move.
+SLOW, STUCK = 0.2, 0.95
 MAX_HALVINGS = 8
 
 
@@ -58,7 +58,9 @@ class Blocks:
             if trial.objective(lam) <= point.objective(lam) * (1 + OBJECTIVE_NOISE):
                 break
             solved, overshot = (solved + z) / 2, True
-        if overshot or (final and problem.gap(trial, lam) > SLOW * problem.gap(point, lam)):
+        left = problem.gap(trial, lam) / (problem.gap(point, lam) or 1.0)
+        growing = np.count_nonzero(trial.sizes) > np.count_nonzero(point.sizes)
+        if overshot or (final and left > SLOW) or (not growing and left > STUCK):
             self.limit = min(2 * self.limit, self._max_limit)
         return trial
 

@@ -112,10 +112,10 @@ class Descent:
         selection, z, final = self.enlarge(point, stage)
         if not len(z):
             return self.origin
-        final, excess = final and stage == lam, min(point.top / lam - 1, 1)
+        excess = min(point.top / lam - 1, 1)
         if working.selection is not selection:
             return self._blocks.step(point, selection, z, stage, INNER_TOL * tol, final)
-        inner = max(0 if final else ROUGH_TOL[coherent] * excess, INNER_TOL * tol)
+        inner = max(0 if final and stage == lam else ROUGH_TOL[coherent] * excess, INNER_TOL * tol)
         z = working.solve(working.form(z, point.c, point.residual), z, stage, inner)
         return self.problem.evaluate(selection, z, working.atoms)
 
