@@ -31,8 +31,9 @@ class Background:
             for knots in KNOT_SIGMAS
         ]
         self._fineness = np.zeros(len(frames), int)
-        self.level = self._smooth(lower_envelope(frames, self._sigma))
-        # The envelope is wrong at the border of a steep slope, but not once the slope is off.
+        # The envelope is wrong in the corners of a steep slope, so its best plane comes off first.
+        rows, columns = (np.linalg.qr(np.vander(np.arange(n), 2))[0] for n in frames.shape[1:])
+        self.level = rows @ (rows.T @ lower_envelope(frames, self._sigma) @ columns) @ columns.T
         self.level += self._smooth(lower_envelope(frames - self.level, self._sigma))
         self.clutter = np.zeros(frames.shape)
 
@@ -72,11 +73,12 @@ class Background:
             rough = rough[(squares / harmless).mean((1, 2)) > 1]
             if not len(rough):
                 break
-        bound = pull * np.sqrt(variance)
-        for _ in range(4):
+        ripple = np.maximum(ripple, 0)
+        bound = pull * np.sqrt(variance + ripple)
+        for _ in range(6):
             self.level += self._smooth(np.clip(weights * (frames - self.level), -3 * bound, bound))
         # A ripple is shared by all the pixels of a spot, so it does not average out.
-        self.clutter = 4 * math.pi * self._sigma**2 * np.maximum(ripple, 0)
+        self.clutter = 4 * math.pi * self._sigma**2 * ripple
 
     def _project(self, frames: Array, fineness: int) -> Array:
         rows, columns = self._bases[fineness]
@@ -94,16 +96,14 @@ def lower_envelope(frames: Array, sigma: float) -> Array:
     """Return a level that passes under every spot, however bright. It is a little too low."""
     from scipy import ndimage
 
-    side = 2 * round(OPENING_SIGMAS * sigma / 2) + 1
+    half = min(round(OPENING_SIGMAS * sigma / 2), (min(frames.shape[1:]) - 1) // 2)
     calm = ndimage.uniform_filter(frames, (1, 3, 3))
-    # Mirroring would double the width of a spot at the border, so the erosion looks inward.
-    half = [min(side // 2, (length - 1) // 2) for length in frames.shape[1:]]
-    size = (1, 2 * half[0] + 1, 2 * half[1] + 1)
-    inner = ndimage.minimum_filter(calm, size)
-    inner = inner[:, half[0] : inner.shape[1] - half[0], half[1] : inner.shape[2] - half[1]]
-    return ndimage.maximum_filter(
-        np.pad(inner, [(0, 0), *zip(half, half, strict=True)], "edge"), size
-    )
+    # The square may overhang one border, to climb a slope; over two it would climb a spot.
+    padded = np.pad(calm, [(0, 0), (half, half), (half, half)], "edge")
+    ends = np.r_[:half, -half:0]
+    padded[:, ends[:, None], ends] = -np.inf
+    opened = ndimage.grey_opening(padded, (1, 2 * half + 1, 2 * half + 1), mode="nearest")
+    return opened[:, half:-half, half:-half]
 
 
 def _orthonormal_splines(length: int, spacing: float) -> Array:

@@ -192,7 +192,7 @@ class Scene:
         variance = self.variance.mean((1, 2), keepdims=True)
         slope, *errors = camera.slope_and_errors(odds, np.sqrt(variance).ravel(), self.gain)
         # In the dark the least step between two values is one photon.
-        self.slope = np.maximum(slope, self._step * (variance < self._step**2 / 4))
+        self.slope = np.maximum(slope, self._step * (variance < self._step**2 / 8))
         return errors
 
     def _flag_outliers(self) -> None:
