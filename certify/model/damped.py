@@ -53,6 +53,8 @@ class DampedLines(Operator):
         t = self.undamped.times(x)
         with np.errstate(over="ignore", invalid="ignore"):  # `normalizer` reports it
             atoms = self.undamped.jets(x[..., :1]) * np.exp(-t * x[..., None, 1:])
+            if not order:
+                return atoms
             degrees, factors = self._derivatives(x, order)
             return atoms * (factors[:, None] * taylor.powers(t, order)[degrees])
 
@@ -60,8 +62,22 @@ class DampedLines(Operator):
         if arithmetic.is_ball(x):
             return super().self_inner(x, order, other_order)
         dampings, places = np.unique(x[..., 1].ravel(), return_inverse=True)
-        distinct = np.stack([np.zeros_like(dampings), dampings], axis=-1)
-        return super().self_inner(distinct, order, other_order)[places.reshape(x.shape[:-1])]
+        t = self.undamped.times(x)
+        powers = taylor.powers(t, order + other_order).T
+        with np.errstate(over="ignore", invalid="ignore"):
+            parts = self._chunks(dampings[:, None], 0)
+            moments = np.concatenate([np.exp(-2 * d * t) @ powers for d in parts])
+            (left, a), (right, b) = self._derivatives(x, order), self._derivatives(x, other_order)
+            pairs = moments[:, left[:, None] + right] * np.outer(a.conj(), b)
+        return pairs[places.reshape(x.shape[:-1])]
+
+    def correlate(self, y: Array, x: Array, order: int = 0) -> Array:
+        rows = (taylor.powers(self.undamped.times(x), order) * y).T
+        atoms = (arithmetic.conj(self.jets(here)[:, 0]) for here in self._chunks(x, 0))
+        degrees, factors = self._derivatives(x, order)
+        return np.concatenate([part @ rows for part in atoms])[:, degrees] * arithmetic.conj(
+            factors
+        )
 
     def correlate_grid(self, y: Array, grid: Grid, order: int = 0) -> Array:
         t = self.undamped.times(y)

@@ -62,12 +62,15 @@ class Fourier(TranslationInvariant, Operator):
         return arithmetic.like(like, self.frequencies.reshape(-1, self.dimension).T)
 
     def jets(self, x: Array, order: int = 0) -> Array:
-        band = self.band(x)
-        if arithmetic.is_ball(x):
-            atoms = np.exp(x @ band * (arithmetic.like(x, [-2j]) * arithmetic.pi(x)))
+        if self._is_fast(x):
+            atoms = self._harmonics.atoms(x)
+        elif arithmetic.is_ball(x):
+            atoms = np.exp(x @ self.band(x) * (arithmetic.like(x, [-2j]) * arithmetic.pi(x)))
         else:
-            atoms = reduce(np.multiply, (waves(-x[..., [i]], k) for i, k in enumerate(band)))
-        return atoms[..., None, :] * self._rates(x, order)
+            atoms = reduce(
+                np.multiply, (waves(-x[..., [i]], k) for i, k in enumerate(self.band(x)))
+            )
+        return atoms[..., None, :] * self._rates(x, order) if order else atoms[..., None, :]
 
     def inner(self, x: Array, other: Array, order: int = 0, other_order: int = 0) -> Array:
         if not self._is_fast(x, other):

@@ -13,6 +13,7 @@ from certify.model.operator import CHUNK_ENTRIES
 LEAST_FACTORED = 1024
 # A chirp transform costs about as much as the direct sum at this many points.
 LEAST_TRANSFORMED = 16
+MAX_KEPT = 2**16
 # Veltkamp's constant: it splits a float into halves whose products are exact.
 SPLITTER = 2.0**27 + 1
 EPSILON = float(np.finfo(float).eps)
@@ -28,7 +29,7 @@ def waves(x: Array, k: Array) -> Array:
 
 
 class Harmonics:
-    """The frequencies k, and the three sums over them that an operator needs.
+    """The frequencies k, and the sums over them that an operator needs.
 
     A long progression is laid out as a table k = coarse + fine. Its waves are then products of
     two short tables, and each sum is a matrix product.
@@ -43,16 +44,25 @@ class Harmonics:
         drift = np.abs(k - (k[0] + step * np.arange(len(k)))).max()
         self.step = float(step) if step and drift <= 4 * EPSILON * np.abs(k).max() else None
         self._coarse, self._fine = np.zeros(1), k
+        self._last: tuple[bytes, Array] = (b"", np.zeros((0, len(k)), complex))
         if self.step and len(k) >= LEAST_FACTORED:
             half = math.isqrt(len(k)) // 2
             self._fine = step * np.arange(-half, half + 1)
             self._coarse = k[0] + step * np.arange(half, len(k) + half, len(self._fine))
 
+    def atoms(self, x: Array) -> Array:
+        """Return exp(−2πikx) with shape (..., k), for x of shape (..., 1)."""
+        fine = waves(-x, self._fine)
+        if len(self._coarse) == 1:
+            return fine
+        table = waves(-x, self._coarse)[..., None] * fine[..., None, :]
+        return table.reshape(*x.shape[:-1], self._coarse.size * self._fine.size)[..., : len(self.k)]
+
     def analyse(self, rows: Array, x: Array) -> Array:
         """Return Σₖ rows[j, k]·exp(2πikxᵢ) with shape (i, j)."""
         coarse, fine = self._coarse, self._fine
         if len(coarse) == 1:
-            return np.concatenate([waves(x[part, None], fine) @ rows.T for part in self._parts(x)])
+            return np.concatenate([self._table(x[part]) @ rows.T for part in self._parts(x)])
         table = np.zeros((len(rows), len(coarse) * len(fine)), complex)
         table[:, : len(self.k)] = rows
         sums = []
@@ -69,12 +79,22 @@ class Harmonics:
             outside = weights[part].T[:, None]
             if len(self._coarse) > 1:
                 outside = outside * waves(-x[part], self._coarse[:, None])
-            sums = outside @ waves(-x[part, None], self._fine)
+            sums = outside @ self._table(x[part]).conj()
             total = sums if total is None else total + sums
         return np.reshape(total, (weights.shape[1], -1))[:, : len(self.k)]  # type: ignore[arg-type]
 
     def moments(self, x: Array, other: Array, degree: int) -> Array:
         """Return Σₖ kʲ·exp(2πik(xᵢ − otherₗ)) for j ≤ degree, with shape (j, ..., i, l)."""
+        if (
+            len(self._coarse) == 1
+            and other is x
+            and x.ndim == 1
+            and x.size * len(self.k) <= MAX_KEPT
+        ):
+            table = self._table(x)
+            return (
+                table * np.vander(self.k, degree + 1, increasing=True).T[:, None]
+            ) @ table.conj().T
         if len(self._coarse) == 1:
             return _moments(self.k, x, other, degree)
         full = len(self.k) // len(self._fine)
@@ -101,6 +121,15 @@ class Harmonics:
         sums = _folded_transform(rows, shift, int(math.copysign(length, turn)))
         sums = sums[:, :count] if count <= length else sums[:, index % length]
         return (sums * waves(step * index, self.k[:1]) if offset and not shift else sums).T
+
+    def _table(self, x: Array) -> Array:
+        """Return the fine waves (i, k). A Newton step asks three times, so the last are kept."""
+        key, table = self._last
+        if key != x.tobytes() or not len(x):
+            table = waves(x[:, None], self._fine)
+            if table.size <= MAX_KEPT:
+                self._last = x.tobytes(), table
+        return table
 
     def _parts(self, x: Array) -> Iterator[slice]:
         length = max(1, CHUNK_ENTRIES // (4 * len(self._coarse) + len(self._fine)))

@@ -23,7 +23,13 @@ from certify.solvers.extrapolation import is_exact, minimise_concomitant
 from certify.solvers.region import Region
 from certify.solvers.scan import Scan
 from certify.solvers.signal import Samples, signal
-from certify.solvers.sliding import INSERTED_SHARE, Solution, minimise_by_stages, peaks_of
+from certify.solvers.sliding import (
+    INSERTED_SHARE,
+    LONE_SHARE,
+    Solution,
+    minimise_by_stages,
+    peaks_of,
+)
 
 DEFAULT_TOL = 1e-8
 # BLASSO's default λ is at least this share of λ_max. Below it, a gap is lost in rounding.
@@ -166,7 +172,12 @@ class _Problem:
         self.data = signal(operator, y)
         self.samples = self.data.values if isinstance(self.data, Samples) else None
         self.noise = NoiseModel(self.scan, self.samples)
-        self.peaks = peaks_of(self.scan, self.data, share=INSERTED_SHARE)
+        # Pure noise has thousands of peaks below this height. If they matter, they come later.
+        count = math.prod(operator.shape or ())
+        crowd = self.data.norm * math.sqrt(math.log(count) / count)
+        self.peaks = peaks_of(
+            self.scan, self.data, above=crowd, share=INSERTED_SHARE, lone_share=LONE_SHARE
+        )
         self.top = self.peaks.top
         self.least_level = self.top * (LEAST_LEVEL if operator.shape else LEAST_KERNEL_LEVEL)
         self._estimates: dict[Fit, Fit] = {}

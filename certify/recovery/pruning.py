@@ -9,7 +9,7 @@ from certify.solvers.quadratic import Quadratic
 from certify.solvers.region import Region
 
 # A refit ends when the gradient is this share of ‖r‖: far below the statistical error.
-TOL = 1e-7
+TOL = 1e-6
 # Within this many widths, one spike may stand for two.
 MERGE_REACH = 2.0
 MAX_FAILED_MERGES = 12

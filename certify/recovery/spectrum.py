@@ -186,7 +186,9 @@ def _search(scan: Scan, model: NoiseModel, samples: Array, rate: float) -> tuple
 
     while fit.residual.norm > floor:
         least = threshold(fit)
-        peaks = peaks_of(scan, fit.residual, share=ADDED_SHARE, rough_above=1.1 * least)
+        peaks = peaks_of(
+            scan, fit.residual, above=least, share=ADDED_SHARE, rough_above=1.1 * least
+        )
         if peaks.top <= least * (TRIED_SHARE if len(fit) else 1):
             break
         high = np.abs(peaks.values) >= min(peaks.top, max(least, ADDED_SHARE * peaks.top))

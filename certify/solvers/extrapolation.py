@@ -11,6 +11,8 @@ from certify.solvers.sliding import Solution, minimise
 # The floors under the level, as shares of the data's highest correlation. The dual vector is
 # r/level: its gap falls as the floor squared, and its rounding error grows as the inverse.
 FLOORS = (1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-7, 1e-8, 1e-9)
+# From this λ up the level falls gradually by itself, along with ‖r‖.
+SELF_STAGING = 2e-3
 # A residual below this share of the data is rounding error.
 EXACT_SHARE = 1e-10
 # Past a stage that ends with a gap above this, lower floors are hopeless.
@@ -35,12 +37,14 @@ def minimise_concomitant(
     vectors stay feasible, and least squares moves their spikes onto the data.
     """
     best: Solution | None = None
-    for share in FLOORS:
+    for share in FLOORS[1:] if lam > SELF_STAGING else FLOORS:
         penalty = Penalty(share * data_peaks.top, lam)
         stage = minimise(scan, fit, penalty, tol, None if len(fit) else data_peaks)
         fit = stage.fit
         if stage.level > penalty.floor and stage.gap <= tol:
             return stage
+        if stage.level == penalty.floor and share > FLOORS[2] and stage.gap <= LOST_GAP:
+            continue
         if stage.level == penalty.floor:
             stage_gap, stage = stage.gap, _interpolating(scan, stage, lam)
         else:

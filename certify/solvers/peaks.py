@@ -21,9 +21,13 @@ EXACT_GAIN, ROUGH_GAIN = 1e-14, 1e-2
 # A lone atom bends |η|² by about 0.4 of its height a squared step. A peak that bends much less
 # may have a twin within a step or two, which the mesh cannot tell from it.
 FLAT_BEND = 0.1
+# Twins are of nearly the same height.
+TWIN_SHARE = 0.95
 TWIN_OFFSETS = np.array([-2.0, -1.0, -0.4, 0.4, 1.0, 2.0])
 # Climbs that end closer than this many steps have found the same peak.
 SAME_PEAK = 0.02
+# A side lobe has a higher one within this many steps.
+LONE_REACH = 14
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,7 @@ def find_peaks(
     *,
     above: float = 0.0,
     share: float = 0.0,
+    lone_share: float = 1.0,
     known: Array | None = None,
     rough_above: float = np.inf,
 ) -> Peaks:
@@ -64,26 +69,32 @@ def find_peaks(
         on_grid: The flat values of ⟨φ(x), r⟩ on a regular grid, where that is faster.
         above: Peaks below this height may be left out.
         share: So may peaks below this share of the highest.
+        lone_share: Down to this share, a peak is kept all the same if no higher one is near it,
+            as one always is near a side lobe.
         known: Points (n, d) expected to be peaks, which saves steps.
         rough_above: Peaks above this height need only be located roughly.
     """
     heights = scan.heights(on_grid or (lambda g: correlate(g.at(np.arange(g.size)), 0)[:, 0]))
     highest = heights.max()
-    least = scan.visible * min(max(above, share * highest), highest)
-    index = _mesh_maxima(heights, least, scan.region.wraps)
+    least = min(max(above, share * highest), highest)
+    lowest = min(max(above, lone_share * highest), least)
+    index = _mesh_maxima(heights, scan.visible * lowest, scan.region.wraps)
+    high = heights[tuple(index.T)] >= scan.visible * least
+    if not high.all():
+        index = index[high | _first_within(scan, index, LONE_REACH)]
     x = scan.at(index)
     if known is not None and len(known):
         x = _replace_near(scan, x, known)
     x, values, flat = _climb(scan, correlate, x, rough_above)
-    flat &= (np.abs(values) <= rough_above) & (np.abs(values) > least)
+    flat &= (np.abs(values) <= rough_above) & (np.abs(values) > TWIN_SHARE * least)
     if flat.any():
-        centres = x[flat][_distinct(scan, x[flat])]
+        centres = x[flat][_first_within(scan, scan.index(x[flat]), SAME_PEAK)]
         moves = (TWIN_OFFSETS[:, None, None] * np.eye(x.shape[1])).reshape(-1, 1, x.shape[1])
         seeds = scan.region.place(centres + moves * scan.step(centres)).reshape(-1, x.shape[1])
         twins, twin_values, _ = _climb(scan, correlate, seeds, rough_above)
         x, values = np.concatenate([x, twins]), np.concatenate([values, twin_values])
     ranking = np.argsort(-np.abs(values), kind="stable")
-    ranking = ranking[_distinct(scan, x[ranking])]
+    ranking = ranking[_first_within(scan, scan.index(x[ranking]), SAME_PEAK)]
     return Peaks(x[ranking], values[ranking])
 
 
@@ -110,13 +121,13 @@ def _replace_near(scan: Scan, x: Array, known: Array) -> Array:
     return np.concatenate([known, x[free]])
 
 
-def _distinct(scan: Scan, x: Array) -> Array:
-    """Say which points have no earlier point at the same peak."""
+def _first_within(scan: Scan, index: Array, reach: float) -> Array:
+    """Say which mesh indices (n, d) have no earlier one within `reach` steps."""
     from scipy.spatial import cKDTree
 
-    box = np.where(scan.region.wraps, scan.shape, 2 * np.array(scan.shape))
-    pairs = cKDTree(scan.index(x) % box, boxsize=box).query_pairs(SAME_PEAK, output_type="ndarray")
-    keep = np.ones(len(x), bool)
+    box = np.where(scan.region.wraps, scan.shape, 2 * np.array(scan.shape) + reach)
+    pairs = cKDTree(index % box, boxsize=box).query_pairs(reach, output_type="ndarray")
+    keep = np.ones(len(index), bool)
     keep[pairs[:, 1]] = False
     return keep
 

@@ -30,7 +30,6 @@ class Quadratic:
     phase that a shift adds to the atom is taken out, so each moves the fit by a unit vector.
 
     Attributes:
-        pull: (s, unknowns) minus the gradient of ½‖r‖².
         phase: c/|c|.
         twist: (s, d) the rate ⟨φ̂, ∇φ̂⟩ at which the atom's phase turns.
         sharpness: (s, d) √𝔤 along each axis.
@@ -53,15 +52,30 @@ class Quadratic:
         metric = np.maximum(speeds - np.abs(rates) ** 2, LEAST_METRIC_SHARE * speeds)
         self.twist, self.sharpness = rates - rates.real, np.sqrt(np.where(metric > 0, metric, 1))
 
-        unit = self.operator.normalizer(x, 2)
-        frame = np.zeros((s, 1 + d, self.width), c.dtype)
+        self._residual, self._kind = residual, c.dtype
+
+    @cached_property
+    def _unit(self) -> Array:
+        return self.operator.normalizer(self.x, 2)
+
+    @cached_property
+    def _jets(self) -> Array:
+        return self._residual.correlate(self.x, 2)[:, None]
+
+    @cached_property
+    def _frame(self) -> Array:
+        """The weights (s, 1 + d, unknowns) of φ and its gradient in each unknown's direction."""
+        s, d = self.x.shape
+        frame = np.zeros((s, 1 + d, self.width), self._kind)
         frame[:, 0, : self.first] = (1, 1j)[: self.first]
         frame[:, 0, self.first :] = -self.twist / self.sharpness
         frame[:, 1:, self.first :] = np.eye(d) / self.sharpness[:, None]
-        self._frame = unit[:, : 1 + d, : 1 + d] @ frame * self.phase[:, None, None]
-        jets = residual.correlate(x, 2)[:, None]
-        self.pull = self._along(jets[..., : 1 + d])
-        self._eta = (jets @ unit)[:, 0] * self.phase.conj()[:, None]
+        return self._unit[:, : 1 + d, : 1 + d] @ frame * self.phase[:, None, None]
+
+    @cached_property
+    def pull(self) -> Array:
+        """(s, unknowns) minus the gradient of ½‖r‖²."""
+        return self._along(self._jets[..., : 1 + self.x.shape[1]])
 
     def pull_of(self, residual: Signal) -> Array:
         """Return what `pull` would be here for another residual."""
@@ -76,12 +90,11 @@ class Quadratic:
         The block between |c| and x vanishes at a solution, and is left out here too.
         """
         (s, d), first = self.x.shape, self.first
+        eta = (self._jets @ self._unit)[:, 0] * self.phase.conj()[:, None]
         turn = self.twist / self.sharpness
-        slope = self._eta[:, 1 : 1 + d] / self.sharpness
-        second = (
-            taylor.tensor(self._eta, d, 2) / self.sharpness[:, None] / self.sharpness[..., None]
-        )
-        turned = slope + turn * self._eta[:, :1]
+        slope = eta[:, 1 : 1 + d] / self.sharpness
+        second = taylor.tensor(eta, d, 2) / self.sharpness[:, None] / self.sharpness[..., None]
+        turned = slope + turn * eta[:, :1]
         second = second + turn[..., None] * turned[:, None] + slope[..., None] * turn[:, None]
         blocks = np.zeros((s, self.width, self.width))
         blocks[:, first:, first:] = -second.real
@@ -136,7 +149,7 @@ class Quadratic:
         return cKDTree(points % box, boxsize=box)
 
     def _is_local(self) -> bool:
-        if self.pull.size > DENSE_UNKNOWNS[1]:
+        if len(self.x) * self.width > DENSE_UNKNOWNS[1]:
             return True
         some = np.arange(0, len(self.x), 1 + len(self.x) // TILE)
         farthest = self.neighbours[some, -1]

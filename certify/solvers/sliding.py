@@ -24,7 +24,8 @@ MAX_STALLS = 3
 STAGE_RATIO, STAGE_TOL = 10, 1e-2
 MAX_SPIKES = 20_000
 # Peaks below this share of the highest wait a round: they may be its side lobes.
-INSERTED_SHARE = 0.4
+# Those that stand alone are let in down to the second share.
+INSERTED_SHARE, LONE_SHARE = 0.4, 0.02
 # Until no peak is this far above the level, spikes are slid only roughly.
 CLEAR_EXCESS = 1.05
 # Peaks whose atoms are more coherent than this are not inserted together.
@@ -107,6 +108,7 @@ def minimise(
             fit.residual,
             above=level,
             share=INSERTED_SHARE,
+            lone_share=LONE_SHARE,
             known=fit.x,
             rough_above=CLEAR_EXCESS * level,
         )
@@ -156,7 +158,7 @@ def _solution(fit: Fit, penalty: Penalty, top: float) -> Solution:
 def _insert(scan: Scan, fit: Fit, peaks: Peaks, level: float, tol: float) -> Fit:
     """Add spikes at the peaks above the level, as large as lowers the objective most."""
     heights = np.abs(peaks.values)
-    rising = np.flatnonzero(heights > max(level * (1 + tol / 10), INSERTED_SHARE * peaks.top))
+    rising = np.flatnonzero(heights > max(level * (1 + tol / 10), LONE_SHARE * peaks.top))
     # No solution needs more spikes than the data have real numbers.
     room = 2 * math.prod(scan.operator.shape or (MAX_SPIKES,))
     rising = rising[: min(room, MAX_SPIKES - len(fit))]
