@@ -4,10 +4,12 @@ from .certificates.group_check import check_group_lasso as check_group_lasso
 from .certificates.off_grid import OffGridReport as OffGridReport
 from .certificates.report import Condition as Condition
 from .certificates.report import Report as Report
+from .certificates.theorem import Theorem2 as Theorem2
 from .designs.gram import Gram as Gram
 from .designs.grid_design import design as design
 from .errors import ConvergenceWarning as ConvergenceWarning
 from .errors import InputError as InputError
+from .estimator import GroupLasso as GroupLasso
 from .model.atoms import Atoms as Atoms
 from .model.damped import DampedLines as DampedLines
 from .model.fourier import Fourier as Fourier
@@ -28,10 +30,14 @@ from .model.product import Product as Product
 from .model.spikes import Spikes as Spikes
 from .plots.style import plot_style as plot_style
 from .proofs.constants import KernelConstants as KernelConstants
+from .proofs.constants import Suggestion as Suggestion
 from .proofs.constants import kernel_constants as kernel_constants
+from .proofs.enclosure import Verdict as Verdict
 from .proofs.supremum import Enclosure as Enclosure
 from .proofs.supremum import supremum as supremum
+from .proofs.theorem import Guarantee as Guarantee
 from .recovery.localize import localize as localize
+from .recovery.metrics import Matching as Matching
 from .recovery.metrics import match as match
 from .recovery.metrics import mmd as mmd
 from .recovery.off_grid import lam_max as lam_max
