@@ -7,48 +7,8 @@ from collections.abc import Sequence
 
 import click
 
-from certify.cli.check import check
-from certify.cli.command import BAD_INPUT, UNDECIDED, YES
-from certify.cli.kernels import constants, kernel
-from certify.cli.recover import localize, recover, spectrum
-from certify.cli.studies import compare, limit, resolve, sweep, tune
+from certify.cli.status import BAD_INPUT, INTERRUPTED, UNDECIDED, YES
 from certify.errors import InputError
-
-VERBS = [
-    check,
-    kernel,
-    constants,
-    recover,
-    localize,
-    spectrum,
-    sweep,
-    limit,
-    tune,
-    resolve,
-    compare,
-]
-INTERRUPTED = 130  # the shell's own status after Ctrl-C
-
-
-@click.group(
-    commands=VERBS,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-    invoke_without_command=True,
-    subcommand_metavar="COMMAND [ARGS]...",
-)
-@click.version_option(package_name="certify", message="certify %(version)s")
-@click.pass_context
-def certify(ctx: click.Context) -> None:
-    """Can these point sources be recovered, at which λ, and under how much noise?
-
-    Every command takes flags, or a TOML problem file with the same keys. The exit status is 0 for
-    yes or done, 1 for no, 2 for bad input, and 3 for undecided or not converged.
-
-    \b
-    certify check --gaussian-kernel 0.07 --grid 0 1.96 29 --positions 0.8575,1.1375 --tau 0.8
-    """
-    if ctx.invoked_subcommand is None:
-        click.echo(ctx.get_help())
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -57,6 +17,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")  # λ, where the encoding has none
     words = list(sys.argv[1:] if arguments is None else arguments)
     try:
+        from certify.cli.verbs import certify  # here, so that an early Ctrl-C is caught too
+
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
             with certify.make_context("certify", words) as context:

@@ -2,10 +2,11 @@
 
 import certify as ct
 from certify.cli import values
-from certify.cli.command import Answer, verb, verdict
+from certify.cli.command import Answer, verb
 from certify.cli.operators import OPERATOR
 from certify.cli.scene import GRID, NOISE_NORM, RNG, SPIKES, TAU, scene_of
 from certify.cli.settings import Problem, Setting
+from certify.cli.status import verdict
 
 METHOD = Setting("method", values.word, "NAME", "sr-lasso (default), lasso, cbp, or blasso.")
 RIGOROUS = Setting("rigorous", values.switch, "", "Prove the conditions in ball arithmetic.")

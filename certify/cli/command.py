@@ -14,10 +14,10 @@ import click
 
 from certify.cli import values
 from certify.cli.settings import Problem, Setting, flag, gather
+from certify.cli.status import YES
 from certify.errors import InputError
 from certify.files import output
 
-YES, NO, BAD_INPUT, UNDECIDED = 0, 1, 2, 3
 PLOT_FORMATS = ("png", "pdf", "svg", "eps", "jpg", "jpeg")
 PLOT_DPI = 150
 _NUMBERS = re.compile(r"[-+.,]*\d[-+.,\deij]*")
@@ -41,11 +41,6 @@ class Answer:
     result: Any
     status: int = YES
     table: Callable[[], Mapping[str, Any]] = dict
-
-
-def verdict(holds: bool | None) -> int:
-    """Return the exit status of a yes, a no or an undecided."""
-    return UNDECIDED if holds is None else YES if holds else NO
 
 
 class Verb(click.Command):

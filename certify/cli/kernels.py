@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 import certify as ct
 from certify.cli import values
-from certify.cli.command import Answer, verb, verdict
+from certify.cli.command import Answer, verb
 from certify.cli.operators import KERNEL, chosen_kind, operator_of
 from certify.cli.settings import Problem, Setting
+from certify.cli.status import verdict
 from certify.display import Result
 from certify.errors import InputError
 

@@ -95,7 +95,7 @@ def _lines(problem: Problem, shape: Shape) -> dict[str, Any]:
 
 def measured_psf(path: Path, problem: Problem, shape: Shape = None) -> "ct.MeasuredPSF":
     """Return the PSF in a file, for data of this shape."""
-    options = {"shape": shape} | problem.given("spacing", "stack", "shape")
+    options: dict[str, Any] = {"shape": shape} | problem.given("spacing", "stack", "shape")
     return ct.MeasuredPSF(
         _array(path, problem), background=problem.get("psf_background"), **options
     )

@@ -8,7 +8,7 @@ import numpy as np
 
 import certify as ct
 from certify.cli import values
-from certify.cli.command import UNDECIDED, YES, Answer, verb
+from certify.cli.command import Answer, verb
 from certify.cli.operators import DETAILS, OPERATOR, measured_psf, operator_of
 from certify.cli.scene import (
     DECIMAL,
@@ -21,6 +21,7 @@ from certify.cli.scene import (
     stated_dimension,
 )
 from certify.cli.settings import Problem, Setting, names
+from certify.cli.status import UNDECIDED, YES
 from certify.errors import InputError
 from certify.files.data import as_signal, read_data
 from certify.files.spikes import spike_columns
@@ -57,6 +58,7 @@ def measurements_of(problem: Problem) -> tuple[Operator, Array]:
     if "sample_column" in problem:
         t = read_data(path, columns=problem["sample_column"], **problem.given("decimal"))
         problem.settings["sample_points"] = t
+        problem.flagged.add("sample_points")
         y = y[:, (y != t[:, None]).any(axis=0)] if y.ndim == 2 else y
     is_signal = dimension == 1 and y.ndim == 2 and min(y.shape) <= MOST_SIGNAL_COLUMNS
     operator = operator_of(problem, dimension, (max(y.shape),) if is_signal else y.shape)
@@ -67,6 +69,11 @@ def measurements_of(problem: Problem) -> tuple[Operator, Array]:
         )
     is_list = len(operator.shape) == 1 or len(y) == math.prod(operator.shape)
     if is_list and y.shape != operator.shape:
+        if y.shape[1:] == (2,) and not operator.is_complex:
+            raise InputError(
+                f"{path} has two columns: add --sample-column 1 if they are t and y, "
+                "or --columns 1,2 if they are real and imaginary parts"
+            )
         y = as_signal(path, y, operator.is_complex)
     return operator, y
 
@@ -102,7 +109,8 @@ def recover(problem: Problem) -> Answer:
     certify recover coefficients.npy --fourier 40 --method cblasso
     """
     y: Any
-    if problem.given("positions", "spikes"):
+    if stand_in := problem.given("positions", "spikes"):
+        problem.refuse(["columns", "sample_column"], *stand_in)
         operator, y, grid = scene_of(problem)
     else:
         operator, y = measurements_of(problem)

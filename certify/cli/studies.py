@@ -6,7 +6,7 @@ from typing import Any
 
 import certify as ct
 from certify.cli import values
-from certify.cli.command import NO, UNDECIDED, YES, Answer, verb
+from certify.cli.command import Answer, verb
 from certify.cli.operators import DETAILS, OPERATOR, operator_of
 from certify.cli.recover import SPOT, spot_of
 from certify.cli.scene import (
@@ -21,6 +21,7 @@ from certify.cli.scene import (
     stated_dimension,
 )
 from certify.cli.settings import Problem, Setting, names
+from certify.cli.status import NO, UNDECIDED, YES
 from certify.errors import InputError
 
 CONNECT_SECONDS = 10
@@ -207,13 +208,13 @@ def resolve(problem: Problem) -> Answer:
     \b
     certify resolve --sigma 1.2 --separation 2.5 --photons 500 --background 10
     """
-    arguments = spot_of(problem), problem["separation"], problem["photons"]
-    options = problem.given(*names(RESOLVE))
+    options: dict[str, Any] = {"psf": spot_of(problem)} | problem.given(*names(RESOLVE))
+    options |= {name: problem[name] for name in ("separation", "photons")}
     if not problem.get("search", True):
         problem.refuse(["target"], "search")
         options["target"] = None
     with running(problem) as how:
-        return Answer(ct.resolve(*arguments, **options, **how))
+        return Answer(ct.resolve(**options, **how))
 
 
 COMPARE = [

@@ -10,8 +10,8 @@ from certify.files.source import FileName, complaint, opened
 from certify.files.table import Column, Table, read_table
 from certify.inputs import Array
 
-REAL_NAMES = ("re", "real", "real_part")
-IMAGINARY_NAMES = ("im", "imag", "imaginary", "imaginary_part")
+REAL_NAMES = ("re", "real")
+IMAGINARY_NAMES = ("im", "imag", "imaginary")
 # From this many rows, a column that only rises is no part of a signal.
 LEAST_RISING = 8
 
@@ -78,14 +78,15 @@ def _filled(table: Table) -> Table:
         raise InputError(f"{table.path} holds no numbers")
     if table.gap and table.width == 1:  # this is how a spreadsheet saves an empty cell
         raise InputError(
-            f"{table.path}, line {table.gap} is empty: fill in the missing sample, or delete the line"
+            f"{table.path}, line {table.gap} is empty: give its sample, or delete the line"
         )
     return table
 
 
 def _whole(table: Table) -> Array:
-    names = {table.name(column): column for column in table.columns}
-    parts = [[names[n] for n in kind if n in names] for kind in (REAL_NAMES, IMAGINARY_NAMES)]
+    words = {column: set(table.name(column).split("_")) for column in table.columns}
+    kinds = REAL_NAMES, IMAGINARY_NAMES
+    parts = [[c for c in table.columns if words[c].intersection(kind)] for kind in kinds]
     if all(len(part) == 1 for part in parts):
         return joined(table.path, table.numbers([part[0] for part in parts]))
     values = table.numbers(table.columns)

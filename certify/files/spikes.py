@@ -67,7 +67,7 @@ def read_spikes(
     positions = values[:, : len(axes)].real
     units = [table.unit(names[axis]) for axis in axes]
     is_xy = axes[:2] == ("x", "y")
-    if pixel_size is not None or (is_xy and "nm" in units and "frame" in names):
+    if pixel_size is not None or (is_xy and units[0] in ("nm", "px") and "frame" in names):
         positions = _pixels(table, positions, units if is_xy else [], pixel_size)
     elif picture and is_xy:
         positions = positions[:, ::-1]
@@ -157,6 +157,8 @@ def _in_frame(table: Table, names: dict[str, int], frame: int | None) -> Array |
 
 def _pixels(table: Table, xy: Array, units: list[str], pixel_size: float | None) -> Array:
     """Return (row, column) from ThunderSTORM's x and y, whose origin is a pixel's corner."""
+    if units == ["px", "px"]:
+        return xy[:, ::-1] - 0.5
     if pixel_size is None:
         raise InputError(f"{table.path} has ThunderSTORM's nanometres: give the pixel size")
     if len(units) != 2 or not all(unit in NANOMETRES for unit in units):

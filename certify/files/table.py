@@ -26,7 +26,10 @@ _EMPTY = re.compile(r'[\s,;|"\x1a]*$|sep=.$')
 _COMMENT = re.compile(r'\s*"?(#(?!N/A|NUM!|REF!|DIV/0!|VALUE!|NAME\?|##)|%|//)')
 _SPLIT_DECIMAL = re.compile(r"\s*[-−]?\d+,\d+([eE][-+]?\d+)?\s*$")
 _SPACED_NAME = re.compile(r'"[^"]*"|\S+(?: [\[(]\S*[\])])?')
+_COMMA_NUMBER = re.compile(r"[-−]?\d+(,\d[-+\deE]*)?")
 _UNIT = re.compile(r"\s*[\[(](.*)[\])]$")
+
+_COMMA_HINT = ": if a comma is its decimal mark, set decimal to comma"
 
 Column = int | str
 
@@ -69,7 +72,9 @@ class Table:
         """Return the index of the column with this name, or with this number from 1."""
         key, everything = _plain(str(wanted)), range(self.width)
         found = [i for i in everything if self.header and key == _plain(self.header[i])]
-        found = found or [i for i in everything if key and key in (self.name(i), str(i + 1))]
+        found = found or [i for i in everything if key and key == self.name(i)]
+        if key.isdecimal() and 1 <= int(key) <= self.width:
+            found = [int(key) - 1]
         if len(found) != 1:
             raise InputError(
                 f"{self.path} has {len(found) or 'no'} columns called {wanted!r}; {self.listing()}"
@@ -93,13 +98,19 @@ class Table:
                 f"{self.path}: {doubtful!r} may have decimals or thousands: "
                 "set decimal to point or comma"
             )
-        with suppress(ValueError):  # plain numbers, nearly always, and then 20 times faster
-            cells = chain.from_iterable(self._cells(columns))
-            values = np.fromiter(map(float, cells), float) if mark == "." else np.array(np.nan)
-            if np.isfinite(values).all():
-                return values.reshape(len(self.lines), len(columns))
+        if mark == "." and (values := self._plain_numbers()) is not None:
+            return values[:, columns]
         values = np.fromiter(self._spelt(columns, mark), complex).reshape(len(self.lines), -1)
         return values if values.imag.any() else values.real.copy()
+
+    def _plain_numbers(self) -> Array | None:
+        """Return a table of nothing but plain numbers, as most are, at NumPy's speed."""
+        delimiter = None if self.delimiter == " " else self.delimiter
+        with suppress(ValueError):
+            values = np.loadtxt(self.lines, delimiter=delimiter, comments=None, ndmin=2)
+            if values.shape[1] == self.width and np.isfinite(values).all():
+                return values
+        return None
 
     def _spelt(self, columns: Sequence[int], mark: str) -> Iterator[complex]:
         for line, cells in zip(self.line_numbers, self._cells(columns), strict=True):
@@ -121,9 +132,8 @@ class Table:
             if len(row) < needed or len(row) > self.width:
                 row = _trimmed(row)
                 if len(row) < needed or len(row) > self.width:
-                    hint = ": is a comma its decimal mark?" * (
-                        self.delimiter == "," and len(row) > self.width
-                    )
+                    split = any(map(_SPLIT_DECIMAL.match, (text, *self.lines[:3])))
+                    hint = _COMMA_HINT * (self.delimiter == "," and split)
                     raise InputError(
                         f"{self.path}, line {line}: {text[:40]!r} has {len(row)} values, "
                         f"but the table has {self.width} columns{hint}"
@@ -151,6 +161,8 @@ def read_table(path: FileName, decimal: str | None = None) -> Table:
     delimiter = _delimiter(top, decimal)
     rows = [_trimmed(_split(line, delimiter)) for line in top]
     first, width = _first_row(rows)
+    if not first and len(rows) > 1 and rows[0] == ["", *map(str, range(width - 1))]:
+        first = 1  # a data frame's index and column numbers
     header = rows[first - 1] if first else None
     if header and delimiter == " ":  # a unit stays with its name
         header = [name.strip('"') for name in _SPACED_NAME.findall(top[first - 1])]
@@ -196,9 +208,11 @@ def _delimiter(top: list[str], decimal: str | None) -> str:
     rows = rows[len(rows) // 2 :]
     for delimiter in DELIMITERS:
         split = [_split(line, delimiter) for line in rows]
-        if 2 * sum(len(row) > 1 for row in split) <= len(rows):
+        if 2 * sum(len(row) > 1 for row in split) < len(rows):
             continue
-        spaced = all(re.fullmatch(r"(\s*[-−]?\d+(,\d[-+\deE]*)?(\s+|$)){2,}", x) for x in rows)
+        spaced = all(
+            len(w) > 1 and all(map(_COMMA_NUMBER.fullmatch, w)) for w in map(str.split, rows)
+        )
         if delimiter != "," or not (spaced or decimal == "comma") or '"' in rows[-1]:
             return delimiter
     return " " if decimal == "comma" else ","  # one column
@@ -235,7 +249,7 @@ def _fitted(
         return None, width  # a title
     if len(header) > width:
         return header, len(header)
-    hint = ": if a comma is its decimal mark, set decimal to comma" * (delimiter == ",")
+    hint = _COMMA_HINT * (delimiter == ",")
     raise InputError(
         f"{path}, line {line}: the header has {len(header)} names, but the rows have {width}{hint}"
     )

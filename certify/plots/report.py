@@ -28,6 +28,7 @@ MOST_DOTS = 300
 # Below this the zoom would show rounding, not the certificate.
 LEAST_ZOOM = 1e-11
 
+LEGEND: dict[str, Any] = {"loc": "lower center", "bbox_to_anchor": (0.5, 0.98), "ncols": 4}
 ON_GRID: dict[str, Any] = {"color": style.BLUE, "marker": "o", "markersize": 3, "linestyle": ""}
 SUPPORT: dict[str, Any] = {"color": style.GREEN, "marker": "s", "fillstyle": "none", "ls": ""}
 WORST: dict[str, Any] = {"color": style.VERMILION, "marker": "X", "linestyle": ""}
@@ -44,8 +45,7 @@ def plot_report(report: Report, ax: Axes | None = None) -> Axes:
         values = None if report.p0 is None else _certificate(report, report.grid.at(cells))
         first = (_draw_line if report.grid.dimension == 1 else _draw_map)(report, ax, cells, values)
         handles = dict(zip(*first.get_legend_handles_labels()[::-1], strict=True))
-        place = {"loc": "lower center", "bbox_to_anchor": (0.5, 0.995), "borderaxespad": 0}
-        ax.legend(handles.values(), handles, ncols=5, columnspacing=1, handletextpad=0.3, **place)
+        ax.legend(handles.values(), handles, **LEGEND)
         _draw_windows(report, ax.inset_axes(WINDOWS))
     return ax
 
