@@ -28,9 +28,7 @@ def read_text(path: FileName, most_bytes: int) -> str:
     with opened(path) as file:
         content = file.read(most_bytes + 1)
     if b"\0" in content:
-        raise InputError(
-            f"{path} is not UTF-8 text: it is binary, a workbook or UTF-16. Save it as UTF-8 text"
-        )
+        raise InputError(f"{path} is binary, a workbook or UTF-16: save it as UTF-8 text")
     if len(content) > most_bytes:
         raise InputError(f"{path} is past the limit of {most_bytes // MEBIBYTE} MiB for such text")
     return content.decode("utf-8-sig", errors="replace")

@@ -27,6 +27,7 @@ _COMMENT = re.compile(r'\s*"?(#(?!N/A|NUM!|REF!|DIV/0!|VALUE!|NAME\?|##)|%|//)')
 _SPLIT_DECIMAL = re.compile(r"\s*[-−]?\d+,\d+([eE][-+]?\d+)?\s*$")
 _SPACED_NAME = re.compile(r'"[^"]*"|\S+(?: [\[(]\S*[\])])?')
 _COMMA_NUMBER = re.compile(r"[-−]?\d+(,\d[-+\deE]*)?")
+_SUMMARY = re.compile(r"\W*((grand |sub)?totals?|sum|mean|average)\b", re.IGNORECASE)
 _UNIT = re.compile(r"\s*[\[(](.*)[\])]$")
 
 _COMMA_HINT = ": if a comma is its decimal mark, set decimal to comma"
@@ -177,6 +178,8 @@ def read_table(path: FileName, decimal: str | None = None) -> Table:
     if header and header[0] in ("", "Unnamed: 0"):
         columns = [i for i in columns if i]
     numbers = np.array(kept[first:], int) + 1
+    if len(numbers) and _SUMMARY.match(lines[-1]):
+        raise InputError(f"{path}, line {numbers[-1]} sums up the rows above it: delete it")
     steps = np.diff(numbers)
     skipped = numbers[:-1][steps > steps.min(initial=2)].tolist()
     gap = next((line + 1 for line in skipped if _EMPTY.match(everything[line])), None)

@@ -61,6 +61,7 @@ def test_spikes_as_people_save_them(saved, content):
         ("position;amplitude\n1,234;1\n", "decimals or thousands"),
         ("position;amplitude\n1.5;1\n2,5;1\n", "decimal mark"),
         ("position\n0,5\n1,5\n", "set decimal to comma"),
+        ("name,position\np,1\nq,2\nTotal,3\n", "line 4 sums up"),
         ("position\n1+2j\n", "must be real"),
         ("frame,row,column\n1,2,3\n2,2,3\n", "frames 1 to 2"),
         ("frame,x [nm],y [nm]\n1,2,3\n", "pixel size"),
