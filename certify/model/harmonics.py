@@ -112,7 +112,7 @@ class Harmonics:
             return self.analyse(rows, start + step * index)
         # k·x = k·start + k₀·step·i + turn·i·m, for the m-th frequency and the i-th point.
         turn = self.step * step
-        rows = rows * waves(np.float64(start), self.k) if start else rows
+        rows = rows * waves(np.array(start), self.k) if start else rows
         length = round(min(1 / abs(turn), 2.0**62))
         if length > 8 * (count + len(self.k)) or abs(length * abs(turn) - 1) > 4 * EPSILON:
             return (_chirp_transform(rows, turn, count) * waves(step * index, self.k[:1])).T
@@ -171,7 +171,7 @@ def _chirp_transform(rows: Array, turn: float, count: int) -> Array:
     from scipy import fft
 
     n = rows.shape[1]
-    chirp = waves(np.float64(turn / 2), np.arange(max(n, count), dtype=float) ** 2)
+    chirp = waves(np.array(turn / 2), np.arange(max(n, count), dtype=float) ** 2)
     length = fft.next_fast_len(n + count - 1)
     response = fft.fft(np.concatenate([chirp[n - 1 : 0 : -1], chirp[:count]]).conj(), length)
     convolved = fft.ifft(fft.fft(rows * chirp[:n], length) * response, overwrite_x=True)

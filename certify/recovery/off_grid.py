@@ -15,6 +15,7 @@ from certify.model.operator import Operator
 from certify.model.spikes import Spikes
 from certify.recovery import feasibility, noise
 from certify.recovery.default_grid import default_grid
+from certify.recovery.masking import hidden_noise_std
 from certify.recovery.off_grid_result import OffGridRecovery
 from certify.recovery.pruning import pruned, refitted
 from certify.recovery.rice import NoiseModel
@@ -37,9 +38,8 @@ DEFAULT_TOL = 1e-8
 LEAST_LEVEL, LEAST_KERNEL_LEVEL = 1e-6, 1e-5
 # CBLasso's λ for noiseless data: below λ_min for up to a million separated spikes.
 NOISELESS_LAM = 1e-3
-# A residual whose quietest part is below this share of its mean level still holds spikes. White
-# noise of at least `LEAST_TESTED` samples passes for such a residual about once in 1,000 times.
-MASKED_SHARE, LEAST_TESTED, MAX_UNMASKINGS = 0.4, 32, 6
+# A lower λ is kept if it leaves less than this share of the noise's deviation.
+UNMASKED_SHARE, MAX_UNMASKINGS = 0.8, 6
 # A spike whose loss changes the fit by less than this share of the data is rounding error.
 NEGLIGIBLE = 1e-9
 # A minimiser's spike with less than this share of the data is on its way out.
@@ -228,18 +228,12 @@ class _Problem:
         for _ in range(MAX_UNMASKINGS):
             fit = self.estimate(solution)
             std = self.std(fit)
-            if not std > 0 or not isinstance(fit.residual, Samples):
-                break
-            values = fit.residual.values
-            values = values.real if self.noise.mirrored else values
-            if len(values) < LEAST_TESTED:
-                break
-            quiet = noise.robust_noise_std(self.scan.operator, values)
-            if quiet >= MASKED_SHARE * std:
+            quiet = hidden_noise_std(fit.residual, self.noise, std) if std > 0 else None
+            if quiet is None:
                 break
             # Rounding, or a background that the atoms cannot fit, also leaves quiet parts.
-            trial = self.estimate(self.blasso(self.level(max(quiet, std / 10), False)))
-            if not self.std(trial) < 2 * MASKED_SHARE * std:
+            trial = self.estimate(self.blasso(self.level(max(quiet, std / 30), False)))
+            if not self.std(trial) < UNMASKED_SHARE * std:
                 break
             lam, solution = self.matched(self.std(trial), False)
         return lam, solution, self.std(self.estimate(solution))

@@ -16,12 +16,13 @@ from certify.model.damped import DampedLines
 from certify.model.lines import Lines
 from certify.model.spikes import Spikes
 from certify.recovery import noise
+from certify.recovery.masking import hidden_noise_std
 from certify.recovery.pruning import pruned, refitted
 from certify.recovery.rice import NoiseModel
 from certify.solvers.descent import Fit
 from certify.solvers.region import Region
 from certify.solvers.scan import Scan
-from certify.solvers.signal import Samples, signal
+from certify.solvers.signal import signal
 from certify.solvers.sliding import incoherent, peaks_of
 
 if TYPE_CHECKING:
@@ -35,8 +36,6 @@ NOISE_FLOOR = 1e-7
 # A line beside a fitted one is partly absorbed by it, so a peak of this share of the threshold is
 # still tried.
 TRIED_SHARE = 0.6
-# Where strong lines hide one another, the quietest part of the residual is below this share of it.
-MASKED_SHARE = 0.5
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -178,11 +177,9 @@ def _search(scan: Scan, model: NoiseModel, samples: Array, rate: float) -> tuple
     most = min(MAX_LINES, int(0.8 * model.size / model.unknowns))
 
     def threshold(fit: Fit) -> float:
-        assert isinstance(fit.residual, Samples)
-        std, values = model.std(fit.residual.norm, len(fit)), fit.residual.values
-        quiet = noise.robust_noise_std(scan.operator, values.real if model.mirrored else values)
-        masked = quiet < MASKED_SHARE * std and len(values) >= 64
-        return max(deviations * (max(quiet, std / 4) if masked else std), floor)
+        std = model.std(fit.residual.norm, len(fit))
+        quiet = hidden_noise_std(fit.residual, model, std)
+        return max(deviations * (std if quiet is None else max(quiet, std / 4)), floor)
 
     while fit.residual.norm > floor:
         least = threshold(fit)

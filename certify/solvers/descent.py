@@ -88,12 +88,9 @@ def _merge(fit: Fit, model: Quadratic, penalty: Penalty) -> Fit | None:
     merged = None
     x, c, kept = fit.x, fit.c, np.ones(len(fit), bool)
     for i, j in zip(pairs, other[pairs], strict=True):
-        shift = offset[i] * model.size[j] / (model.size[i] + model.size[j])
-        twist = model.twist[i]
         new_x, new_c, new_kept = x.copy(), c.copy(), kept & (own != j)
-        new_x[i] += shift
-        new_c[i] = (c[i] + c[j] * np.exp(twist @ offset[i])) * np.exp(-twist @ shift)
-        trial = Fit(fit.data, model.region.place(new_x[new_kept]), new_c[new_kept])
+        new_x[i], new_c[i] = model.joined(i, x[[i, j]], c[[i, j]])
+        trial = Fit(fit.data, new_x[new_kept], new_c[new_kept])
         if penalty.objective(trial) <= value + (slack if distance[i] < COINCIDENT else -slack):
             merged, x, c, kept = trial, new_x, new_c, new_kept
     return merged

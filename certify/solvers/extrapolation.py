@@ -11,12 +11,13 @@ from certify.solvers.sliding import Solution, minimise
 # The floors under the level, as shares of the data's highest correlation. The dual vector is
 # r/level: its gap falls as the floor squared, and its rounding error grows as the inverse.
 FLOORS = (1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-7, 1e-8, 1e-9)
+FIRST_ACCURATE_FLOOR = 1e-4
 # From this λ up the level falls gradually by itself, along with ‖r‖.
 SELF_STAGING = 2e-3
 # A residual below this share of the data is rounding error.
 EXACT_SHARE = 1e-10
-# Past a stage that ends with a gap above this, lower floors are hopeless.
-LOST_GAP = 1e-4
+# Lower floors are hopeless after a stage with this gap, or whose spikes cancel to this degree.
+LOST_GAP, LOST_MASS = 1e-4, 30
 # Near an exact fit, Newton needs only a few steps.
 INTERPOLATION_STEPS = 12
 
@@ -43,14 +44,13 @@ def minimise_concomitant(
         fit = stage.fit
         if stage.level > penalty.floor and stage.gap <= tol:
             return stage
-        if stage.level == penalty.floor and share > FLOORS[2] and stage.gap <= LOST_GAP:
+        on_floor = stage.level == penalty.floor
+        lost = stage.gap > LOST_GAP or fit.mass > LOST_MASS * math.sqrt(len(fit)) * fit.data.norm
+        if on_floor and share > FIRST_ACCURATE_FLOOR and not lost:
             continue
-        if stage.level == penalty.floor:
-            stage_gap, stage = stage.gap, _interpolating(scan, stage, lam)
-        else:
-            stage_gap = stage.gap
+        stage = _interpolating(scan, stage, lam) if on_floor else stage
         best = stage if best is None or stage.gap <= best.gap else best
-        if best.gap <= tol or stage_gap > LOST_GAP or stage.level > penalty.floor:
+        if best.gap <= tol or lost or not on_floor:
             break
     assert best is not None
     return best

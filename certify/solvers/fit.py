@@ -28,12 +28,13 @@ class Penalty:
         return max(self.floor, self.slope * norm)
 
     def objective(self, fit: "Fit") -> float:
-        """Return the objective, up to a constant factor."""
+        """Return the objective, up to a factor and a constant."""
         norm = fit.residual.norm
         level = self.level(norm)
         if not level:
             return norm**2 / 2
-        return norm**2 / (2 * level) + fit.mass + (level / self.slope**2 / 2 if self.slope else 0)
+        above_floor = (level - self.floor) / self.slope**2 / 2 if level > self.floor else 0.0
+        return norm**2 / (2 * level) + fit.mass + above_floor
 
 
 class Fit:

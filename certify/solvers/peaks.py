@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -102,11 +103,11 @@ def _mesh_maxima(heights: Array, least: float, wraps: Array) -> Array:
     """Return the indices (n, d) of the entries from `least` up that no neighbour exceeds."""
     cells = np.flatnonzero(heights >= least)
     index, own = np.array(np.unravel_index(cells, heights.shape)), heights.ravel()[cells]
-    modes = tuple("wrap" if wrap else "clip" for wrap in wraps)
+    modes: Any = tuple("wrap" if wrap else "clip" for wrap in wraps)
     for move in itertools.product((-1, 0, 1), repeat=heights.ndim):
         if any(move):
             beside = tuple(index + np.array(move)[:, None])
-            keep = own >= heights.take(np.ravel_multi_index(beside, heights.shape, modes))  # type: ignore[call-overload]
+            keep = own >= heights.take(np.ravel_multi_index(beside, heights.shape, modes))
             index, own = index[:, keep], own[keep]
     return index.T[np.argsort(-own)[:MAX_PEAKS]]
 

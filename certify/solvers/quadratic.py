@@ -77,6 +77,12 @@ class Quadratic:
         """(s, unknowns) minus the gradient of ½‖r‖²."""
         return self._along(self._jets[..., : 1 + self.x.shape[1]])
 
+    def joined(self, i: int, x: Array, c: Array) -> tuple[Array, Array]:
+        """Return the position and coefficient of one spike for two, which lie near spike `i`."""
+        offsets = self.region.offset(x, x[0])
+        shift = np.abs(c) @ offsets / max(np.abs(c).sum(), np.finfo(float).tiny)
+        return self.region.place(x[:1] + shift)[0], c @ np.exp((offsets - shift) @ self.twist[i])
+
     def pull_of(self, residual: Signal) -> Array:
         """Return what `pull` would be here for another residual."""
         return self._along(residual.correlate(self.x, 1)[:, None])
@@ -133,7 +139,8 @@ class Quadratic:
         """The nearest other spike to each one, of at least two."""
         own = np.arange(len(self.x))
         if self._pairs is None:
-            return np.where(self.neighbours[:, 0] == own, *self.neighbours.T[1::-1])
+            first, second = self.neighbours.T[:2]
+            return np.where(first == own, second, first)
         offsets = self.region.offset(self.x[:, None], self.x) * self.sharpness
         distances = np.abs(offsets).max(-1)
         distances[own, own] = np.inf
@@ -168,7 +175,7 @@ class Quadratic:
         s, k = self.neighbours.shape
         own, other = np.repeat(np.arange(s), k), self.neighbours.ravel()
         rows, columns = np.divmod(np.unique([own * s + other, other * s + own]), s)
-        starts = np.searchsorted(rows, np.arange(s + 1))
+        starts: Array = np.searchsorted(rows, np.arange(s + 1))
         blocks = np.empty((len(rows), self.width, self.width))
         for tile in np.array_split(self._tree.indices, math.ceil(s / TILE)):
             entries = np.concatenate([np.arange(starts[i], starts[i + 1]) for i in tile])

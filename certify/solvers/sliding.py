@@ -11,7 +11,7 @@ from certify.inputs import Array
 from certify.model.grid import Grid
 from certify.model.operator import Operator
 from certify.model.spikes import Spikes
-from certify.solvers.descent import Fit, Penalty, slide
+from certify.solvers.descent import MAX_STEPS, Fit, Penalty, descend, slide
 from certify.solvers.peaks import Peaks, find_peaks
 from certify.solvers.region import Region
 from certify.solvers.scan import Scan
@@ -20,7 +20,10 @@ from certify.solvers.signal import Signal, signal
 # A refit ends when the gradient is this far below ‖r‖, so far below any statistical error.
 REFIT_TOL = 1e-9
 MAX_ROUNDS = 200
-MAX_STALLS = 3
+# Rounds may gain nothing, or end with the spikes still sliding, this often.
+MAX_STALLS, MAX_CRAWLS = 3, 4
+# Below this share of λ_max, the peaks of the residual are rounding error.
+LEAST_STAGE = 1e-11
 STAGE_RATIO, STAGE_TOL = 10, 1e-2
 MAX_SPIKES = 20_000
 # Peaks below this share of the highest wait a round: they may be its side lobes.
@@ -98,7 +101,7 @@ def minimise(
         tol: The gap at which to stop. The result says what was reached.
         peaks: The peaks of the start's residual, if they are known.
     """
-    best, stalls = math.inf, 0
+    best, stalls, crawls = math.inf, 0, 0
     if peaks is None:
         fit = slide(fit, penalty, scan.region, tol / 100)
     for rounds_left in reversed(range(MAX_ROUNDS)):
@@ -116,10 +119,11 @@ def minimise(
         stalls, best = (0, solution.gap) if solution.gap < best / 2 else (stalls + 1, best)
         value = penalty.objective(fit)
         done = solution.gap <= tol and (len(fit) or peaks.top <= level * (1 + tol))
-        if done or not rounds_left or len(fit) >= MAX_SPIKES:
+        if done or not rounds_left or crawls > MAX_CRAWLS or len(fit) >= MAX_SPIKES:
             break
-        fit = slide(_insert(scan, fit, peaks, level, tol), penalty, scan.region, tol / 100)
-        peaks = None
+        fit = _insert(scan, fit, peaks, level, tol)
+        fit, arrived = descend(fit, penalty, scan.region, tol / 100, MAX_STEPS)
+        peaks, crawls = None, crawls + (not arrived)
         if penalty.objective(fit) < value * (1 - tol):
             stalls = 0
         if stalls >= MAX_STALLS:
@@ -137,6 +141,8 @@ def minimise_by_stages(scan: Scan, fit: Fit, lam: float, tol: float, data_peaks:
         if level == lam:
             return solution
         fit = solution.fit
+        if solution.gap > STAGE_TOL or level < LEAST_STAGE * data_peaks.top:
+            return _solution(fit, Penalty(lam), solution.bound)
 
 
 def _solution(fit: Fit, penalty: Penalty, top: float) -> Solution:
@@ -169,7 +175,7 @@ def _insert(scan: Scan, fit: Fit, peaks: Peaks, level: float, tol: float) -> Fit
     c = excess * np.sign(peaks.values[rising])
     # Along c the objective is a parabola, whose second derivative is ‖Σ cᵢφ̂(xᵢ)‖².
     added = Fit(fit.data.zero(), x, c).residual.norm
-    c = c * min(1.0, excess @ excess / added**2)
+    c = c * min(1.0, float(excess @ excess) / added**2)
     return Fit(fit.data, np.concatenate([fit.x, x]), np.concatenate([fit.c, c]))
 
 

@@ -239,3 +239,20 @@ def test_check_takes_damped_lines():
 def test_bad_input(operator, y, options, cause):
     with pytest.raises(ct.InputError, match=cause):
         ct.recover(operator, y, **({"method": "cblasso"} | options))
+
+
+@pytest.mark.parametrize(("fc", "count"), [(4, 2), (10, 4), (10, 6), (20, 12)])
+@pytest.mark.parametrize("std", [0, 1e-3])
+def test_spikes_in_a_short_record_do_not_hide_one_another(fc, count, std):
+    operator, rng = ct.Fourier(fc), np.random.default_rng(0)
+    truth = ct.Spikes((np.arange(count) + rng.uniform(0.3, 0.5, count)) / count)
+    y = operator.measure(truth) + std * noise(rng, operator.shape)
+    found = ct.recover(operator, y, method="cblasso", false_alarm=0.01).spikes
+    np.testing.assert_allclose(found.positions, truth.positions, atol=1e-9 + std)
+
+
+def test_a_lam_lost_in_rounding_warns():
+    operator, y = ct.Fourier(5), ct.Spikes([0.2, 0.6])
+    with pytest.warns(ct.ConvergenceWarning):
+        assert not ct.recover(operator, y, method="blasso", lam=1e-30).converged
+    assert ct.recover(operator, y, method="cblasso", lam=1e-300).status == "exact"
