@@ -10,6 +10,10 @@ from .designs.grid_design import design as design
 from .errors import ConvergenceWarning as ConvergenceWarning
 from .errors import InputError as InputError
 from .estimator import GroupLasso as GroupLasso
+from .files.data import read_data as read_data
+from .files.output import write_table as write_table
+from .files.spikes import read_spikes as read_spikes
+from .files.spikes import write_spikes as write_spikes
 from .model.atoms import Atoms as Atoms
 from .model.damped import DampedLines as DampedLines
 from .model.fourier import Fourier as Fourier
