@@ -29,5 +29,5 @@ def plot_resolvability(result: "Resolvability", ax: Axes | None) -> Axes:
             axes.axvline(result.photons_needed, color=style.VERMILION, ls="--", label="needed")
         axes.set(xscale="log", xlabel="photons from each emitter", ylabel="share of frames")
         axes.set(ylim=(-0.03, 1.03), title=f"Two emitters {result.separation:g} apart")
-        axes.legend()
+        axes.legend(loc="center right")
     return axes

@@ -26,7 +26,7 @@ class Localization(Recovery):
         frames: The frame of each spike, from 0.
         uncertainty: (s, 2) the standard errors of row and column, in pixels.
         widths: Each spot's σ in pixels.
-        backgrounds: The background under each spike, less the offset if that was given.
+        backgrounds: The background around each spike, less the offset if that was given.
         raw_frames: The frame of each spike of `raw`.
         frame_count: The number of frames.
         unit: `photons` if the gain was given, and else `counts`.

@@ -189,13 +189,11 @@ def _tracked(steps: range, progress: bool | None) -> Iterable[int]:
 
 def _summary(scene: Scene, raw: detection.Detections, first: int) -> dict[str, Array]:
     """Return what is reported of a batch whose first frame has this number."""
-    nearest = np.rint(scene.emitters[:, POSITION]).astype(int)
-    nearest = np.clip(nearest, 0, np.array(scene.data.shape[1:]) - 1)
     return {
         "emitters": scene.emitters,
         "errors": scene.errors[:, POSITION],
         "frames": scene.frame + first,
-        "backgrounds": scene.background.level[scene.frame, *nearest.T],
+        "backgrounds": scene.backgrounds(),
         "raw": raw.spikes,
         "raw_frames": raw.frame + first,
         "gap": np.array([raw.gap]),

@@ -101,6 +101,16 @@ def test_structure_in_the_background_is_not_taken_for_emitters(rng, height, scal
     assert_finds(ct.localize(image, 1.2), truth, 0.4)
 
 
+def test_a_curved_background_in_a_frame_a_few_spots_wide(rng):
+    means = np.array([20 + 100 * hills((32, 32), rng, 25) for _ in range(30)])
+    assert len(ct.localize(expose(means, rng), 2.5).spikes) == 0
+
+
+def test_a_dark_spot_near_the_border_makes_no_emitters(rng):
+    image = 200 - light((48, 48), [(9, 9)], 1000, gaussian(1.2)) + rng.normal(size=(48, 48))
+    assert len(ct.localize(image, 1.2).spikes) == 0
+
+
 def test_hot_dead_and_blank_pixels(rng):
     image, truth = frame(rng)
     spots = np.rint(truth).astype(int)

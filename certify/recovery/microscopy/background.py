@@ -10,8 +10,8 @@ from certify.inputs import Array
 KNOT_SIGMAS = (12.0, 8.0, 5.5)
 # No spot fills a square of this many σ a side.
 OPENING_SIGMAS = 8.0
-# Noise alone moves the lower envelope by less than this share of its own deviation.
-ENVELOPE_NOISE = 0.3
+# Noise alone moves the lower envelope by less than this many deviations of the calmed frame.
+ENVELOPE_NOISE = 0.9
 # Crowded emitters move it by less than this share of the light that is typical there.
 ENVELOPE_CROWD = 0.4
 
@@ -66,7 +66,8 @@ class Background:
             self.level[rough] += followed
             crowd = ndimage.uniform_filter(np.sqrt(np.abs(rest - envelope)), (1, side, side)) ** 2
             harmless = np.maximum(
-                ENVELOPE_NOISE**2 * variance[rough], (ENVELOPE_CROWD * crowd) ** 2
+                (ENVELOPE_NOISE / _calm_side(self._sigma)) ** 2 * variance[rough],
+                (ENVELOPE_CROWD * crowd) ** 2,
             )
             squares = ndimage.uniform_filter((envelope - followed) ** 2, (1, side, side))
             ripple[rough] = squares - harmless
@@ -97,7 +98,7 @@ def lower_envelope(frames: Array, sigma: float) -> Array:
     from scipy import ndimage
 
     half = min(round(OPENING_SIGMAS * sigma / 2), (min(frames.shape[1:]) - 1) // 2)
-    calm = ndimage.uniform_filter(frames, (1, 3, 3))
+    calm = ndimage.uniform_filter(frames, (1, _calm_side(sigma), _calm_side(sigma)))
     # The square may overhang one border, to climb a slope; over two it would climb a spot.
     padded = np.pad(calm, [(0, 0), (half, half), (half, half)], "edge")
     ends = np.r_[:half, -half:0]
@@ -106,11 +107,16 @@ def lower_envelope(frames: Array, sigma: float) -> Array:
     return opened[:, half:-half, half:-half]
 
 
+def _calm_side(sigma: float) -> int:
+    """Return the side of the square over which noise is averaged before the envelope is taken."""
+    return 2 * round(sigma) + 1
+
+
 def _orthonormal_splines(length: int, spacing: float) -> Array:
     """Return a basis of quadratic splines; of lines or constants along a short axis."""
-    pieces = max(int(length / spacing), 1)
+    pieces = max(round(length / spacing), 1)
     x = (np.arange(length) + 0.5)[:, None] / length * pieces
     if pieces == 1:
-        return np.linalg.qr(x ** np.arange(1 + min(2, int(1.5 * length / spacing))))[0]
+        return np.linalg.qr(x ** np.arange(1 + min(2, int(3 * length / spacing))))[0]
     u = np.abs(x + 0.5 - np.arange(pieces + 2))
     return np.linalg.qr(np.maximum(1.5 - u, 0) ** 2 - 3 * np.maximum(0.5 - u, 0) ** 2)[0]

@@ -135,6 +135,16 @@ class Scene:
             spread=self.spread[frame, None],
         )
 
+    def backgrounds(self) -> Array:
+        """Return the weighted mean of what the emitters leave, within 4σ of each."""
+        left, weights = self.background.level + self.misfit(), 1 / self.total_variance()
+        size = 2 * math.ceil(4 * self.spot.sigma) + 1
+        means = [
+            camera.weighted_mean(left.take(index), weights.take(index) * inside).ravel()
+            for _, _, index, inside in self._stamps(self.emitters, self.frame, size)
+        ]
+        return np.concatenate([np.zeros(0), *means])
+
     def learn_background(self) -> None:
         """Move the smooth part of the residual into the background."""
         weights = np.sqrt(self.variance / self.total_variance())
