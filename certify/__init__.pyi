@@ -40,6 +40,7 @@ from .proofs.enclosure import Verdict as Verdict
 from .proofs.supremum import Enclosure as Enclosure
 from .proofs.supremum import supremum as supremum
 from .proofs.theorem import Guarantee as Guarantee
+from .recovery.localization import Localization as Localization
 from .recovery.localize import localize as localize
 from .recovery.metrics import Matching as Matching
 from .recovery.metrics import match as match
@@ -58,5 +59,6 @@ from .studies.compare import compare as compare
 from .studies.limit import resolution_limit as resolution_limit
 from .studies.phase_diagram import PhaseDiagram as PhaseDiagram
 from .studies.phase_diagram import phase_diagram as phase_diagram
+from .studies.resolve import Resolvability as Resolvability
 from .studies.resolve import resolve as resolve
 from .studies.tune import tune as tune
