@@ -38,7 +38,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     elif options.markdown:
         print(report.markdown(entries), end="")
     else:
-        Console(markup=False, highlight=False, emoji=False).print(report.table(entries))
+        Console().print(report.table(entries))
         print(report.summary(entries))
     return 0 if all(entry.as_recorded for entry in entries) else 1
 

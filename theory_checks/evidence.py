@@ -103,7 +103,7 @@ def sampled(holds: ArrayLike, evidence: str) -> Finding:
     return Finding(outcome, Basis.FLOATS, evidence)
 
 
-def agree(left: ArrayLike, right: ArrayLike, tolerance: float, what: str) -> Finding:
+def agree(left: Any, right: Any, tolerance: float, what: str) -> Finding:
     """Judge sampled values that should be equal. Rounding errors are not printed: they vary."""
     error = float(np.max(np.abs(np.subtract(left, right))))
     if not np.isfinite(error):
@@ -116,7 +116,7 @@ def agree(left: ArrayLike, right: ArrayLike, tolerance: float, what: str) -> Fin
 def within(ratios: ArrayLike, what: str) -> Finding:
     """Judge a sampled bound by the ratios of the true values to it, which must lie in [0, 1]."""
     ratios = np.asarray(ratios)
-    evidence = f"{what}: the true value is at most {ratios.max():.3g} times the bound."
+    evidence = f"{what}: the largest ratio to the bound is {ratios.max():.3g}."
     return sampled((ratios >= 0) & (ratios <= 1), evidence)
 
 

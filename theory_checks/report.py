@@ -8,6 +8,7 @@ from typing import Any
 
 from rich.box import HORIZONTALS
 from rich.table import Column, Table
+from rich.text import Text
 
 from theory_checks.evidence import PROVED, REFUTED, SUPPORTED, UNDECIDED
 from theory_checks.ledger import CONTROL, SUBSTANCE, TYPO, Entry
@@ -79,15 +80,15 @@ def summary(entries: Sequence[Entry]) -> str:
 
 
 def table(entries: Sequence[Entry]) -> Table:
-    """Return the table for a terminal. Print it without markup."""
-    shares = {"Claim": 2, "Outcome": 2, "Statement and evidence": 7}
-    columns = (Column(name, ratio=share, overflow="fold") for name, share in shares.items())
-    grid = Table(*columns, box=HORIZONTALS, expand=True)
+    """Return the table for a terminal."""
+    claims = Column("Claim", width=28, overflow="fold")
+    grid = Table(claims, "Outcome, statement and evidence", box=HORIZONTALS)
     for entry in entries:
-        rows = [(f"{entry.claim.name}\n[{entry.claim.id}]", entry), ("corrected", entry.correction)]
-        for name, row in rows:
-            if row is not None:
-                grid.add_row(name, verdict(row), f"{row.claim.statement}\n→ {row.finding.evidence}")
+        rows = {f"{entry.claim.name}\n{entry.claim.id}": entry, "  corrected": entry.correction}
+        for name, shown in rows.items():
+            if shown is not None:
+                details = f"\n{shown.claim.statement}\n→ {shown.finding.evidence}"
+                grid.add_row(Text(name), Text.assemble((verdict(shown), "bold"), details))
         grid.add_section()
     return grid
 

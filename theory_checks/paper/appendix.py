@@ -37,13 +37,14 @@ class Row:
     """Three spikes whose grid points are Δ apart. The lemmas look at the middle one, at 0."""
 
     separation: float
+    weight: float
     signs: np.ndarray
     report: ct.Report
 
     @property
     def size(self) -> float:
         """C_s = ‖s_a‖∞ + ‖s_b‖∞/τ."""
-        return np.abs(self.signs).max(axis=1) @ [1, 1 / self.report.tau]
+        return np.abs(self.signs).max(axis=1) @ [1, 1 / self.weight]
 
     @property
     def error(self) -> float:
@@ -54,7 +55,7 @@ class Row:
         """Return how far a derivative of η is from g's (0), or of f0 from G's (1), within Δ/2."""
         points = np.linspace(-0.5, 0.5, 101) * self.separation
         true = (self.report.eta, self.report.certificate)[which](points, order)
-        lone = compiled(which, order)(points, self.report.tau, *self.signs[:, 1])
+        lone = compiled(which, order)(points, self.weight, *self.signs[:, 1])
         return np.abs(true - lone).max()
 
 
@@ -73,7 +74,7 @@ def rows() -> list[Row]:
         spikes = ct.Spikes(separation * np.array([-1, 0, 1]) + shifts, amplitudes)
         grid = ct.Grid(-2 * separation, 2 * separation, 5)
         report = ct.check(GAUSSIAN, spikes, grid, tau=weight)
-        found.append(Row(separation, signs(amplitudes, shifts, weight), report))
+        found.append(Row(separation, weight, signs(amplitudes, shifts, weight), report))
     return found
 
 
@@ -101,7 +102,7 @@ def lemma_6_below_half() -> Finding:
     smaller than δ_min and serve as well."""
     rng, ratios = by.seeded(7), []
     for separation, weight in rng.uniform((3, 0.6), (6, 1), (100, 2)):
-        own = max(2 * abs(GAUSSIAN.derivative(separation, j)) for j in range(3))
+        own = 2 * np.abs([GAUSSIAN.derivative(separation, j) for j in range(3)]).max()
         pattern = signs(rng.normal(size=3), rng.uniform(-0.5, 0.5, 3), weight)
         ratios.append(np.divide(*drift_and_bound(separation, weight, pattern, own)))
     return by.within(ratios, "100 random rows of three spikes with Δ from 3 to 6, with their sums")
@@ -188,7 +189,7 @@ def lemma_9() -> Finding:
     ratios = []
     for case in rows():
         step = (1 + 2 * B) * case.error
-        bound = 4 * (1 + case.report.tau**2) * step * (step + 2 * B * case.size)
+        bound = 4 * (1 + case.weight**2) * step * (step + 2 * B * case.size)
         ratios.append(case.distance(1, 2) / bound)
     return by.within(ratios, CASES)
 
@@ -200,6 +201,6 @@ def lemma_10() -> Finding:
     ratios = []
     for case in rows():
         step = (2 * B + 1) * case.error
-        bound = (1 + case.report.tau**2) * step * (step + 2 * case.size)
+        bound = (1 + case.weight**2) * step * (step + 2 * case.size)
         ratios.append(case.distance(1, 0) / bound)
     return by.within(ratios, CASES)

@@ -57,7 +57,7 @@ def ic_h_fails() -> Finding:
         return ct.check(GAUSSIAN, spikes, ct.Grid(-4, 8, 3 * steps + 1), method="cbp")
 
     eta = report(4).eta
-    limit = 2 * abs(eta(0.0, 3)) / eta(0.0, 4)
+    limit = float(2 * abs(eta(0.0, 3)) / eta(0.0, 4))
     coarse, fine = (report(round(4 / (share * limit))).ic for share in (1.05, 0.95))
     return by.sampled(
         coarse.holds is True and fine.holds is False,

@@ -46,7 +46,7 @@ def square_and_slope() -> Finding:
     """f0 = η² + τ²η′²/k², where η is BLASSO's certificate."""
     points, report = np.linspace(-3, 7, 201), on_grid_pair(0.9)
     blasso = ct.check(GAUSSIAN, report.spikes, method="blasso")
-    both = blasso.eta(points) ** 2 + (report.tau * blasso.eta(points, 1)) ** 2
+    both = blasso.eta(points) ** 2 + (0.9 * blasso.eta(points, 1)) ** 2
     return by.agree(report.certificate(points), both, 1e-10, "Two spikes, at 201 points")
 
 
@@ -66,7 +66,7 @@ def slope_below_one() -> Finding:
     below_one = sp.factor(slope.subs({s_a: a, s_b: b, tau: 1 / (1 + u**2)}))
     return by.every(
         by.identity(slope, 2 * s_a * s_b * k * (1 - tau**2) / tau),
-        by.exact(below_one.is_zero is False, "f0′(0) = 2·s_a·s_b·k(1 − τ²)/τ, and f0(0) = 1."),
+        by.exact(sp.Ne(below_one, 0), "f0′(0) = 2·s_a·s_b·k(1 − τ²)/τ, and f0(0) = 1."),
     )
 
 

@@ -100,7 +100,7 @@ def eq_26() -> Finding:
 def eq_30_31() -> Finding:
     """Bounds on K0 − 2γK1 and on K2, near a spike and far from it, pass to G."""
     whole, k0, k1, k2 = any_function()
-    first, mu, delta = k0 - 2 * s_b / (s_a * tau) * k1, *sp.symbols("mu delta")
+    first, (mu, delta) = k0 - 2 * s_b / (s_a * tau) * k1, sp.symbols("mu delta")
     slacks = [
         (1 - delta) * at_zero(G, 2) - whole.diff(x, 2),
         (1 - mu) * (s_a**2 + s_b**2) - whole,

@@ -28,6 +28,7 @@ def constants(gamma: float | None = None) -> ct.KernelConstants:
 
 def far(supremum: ct.Enclosure, bound: float) -> Finding:
     """Judge a bound on a supremum over the far region, which includes its whole tail."""
+    assert supremum.where is not None
     where = f"x = {supremum.where['x']:.2g}, τ = {supremum.where['tau']:.2g}"
     evidence = f"The supremum is {supremum.upper:.7f}, at {where}."
     return by.decided(supremum.decide(bound).holds, evidence)
@@ -114,7 +115,7 @@ def absolute_shift() -> Finding:
 @section.claim("Lemma 5, near region", PROVED)
 def lemma_5_near() -> Finding:
     """For |x| ≤ 0.3, K0″ ± 2γK1″ ≤ K0″(0)/10 and K2″ ≤ K2″(0)/10."""
-    ratios = constants().near_k0, constants().near_k2
+    ratios = [ratio for ratio in (constants().near_k0, constants().near_k2) if ratio is not None]
     holds = min(r.lower for r in ratios) > 0.1 or (min(r.upper for r in ratios) >= 0.1 and None)
     first, second = (np.floor(1e4 * ratio.lower) / 1e4 for ratio in ratios)
     return by.decided(holds, f"The two factors 1/10 can be {first} and {second}.")

@@ -1,5 +1,7 @@
 """Section 2: from a Taylor expansion to the SR-Lasso."""
 
+from typing import Any
+
 import numpy as np
 import sympy as sp
 from scipy.linalg import sqrtm
@@ -98,7 +100,7 @@ def eq_10_11() -> Finding:
     metric = slopes(centre) @ slopes(centre).T
     hessian = np.array([slopes(centre + e) - slopes(centre - e) for e in step * np.eye(2)])
     operator = ct.Atoms("exp(-t1*x - t2*y)", rates, variables=("x", "y"))
-    design = ct.design(operator, ct.Grid((1, 1), (2, 2), (2, 2)), tau=weights)
+    design: Any = ct.design(operator, ct.Grid((1, 1), (2, 2), (2, 2)), tau=weights)
     direction = np.array([0.6, -0.8])
     a, *b = np.linalg.lstsq(design.toarray()[:, :3], atom(centre + step * direction))[0]
     shift = np.linalg.solve(sqrtm(metric), weights * b) / a

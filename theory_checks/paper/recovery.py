@@ -76,6 +76,8 @@ def delta_min_half() -> Finding:
         ct.kernel_constants(GAUSSIAN, tau=0.8, radius=0.3, separation=separation).delta_min
         for separation in (6.55, 6.57)
     )
+    assert low is not None
+    assert high is not None
     holds = low.lower > 0.5 > high.upper or (low.upper > 0.5 > high.lower and None)
     crossing = brentq(lambda separation: tail_sum(separation) - 0.5, 6, 7)
     return by.decided(holds, f"Enclosed at both ends. Equal spacing crosses at Δ = {crossing:.4f}.")
@@ -86,6 +88,7 @@ def theorem_3() -> Finding:
     """Enough separation, and shifts below a fixed share of h, give (IC). The paper hides
     its constants, so we take those that `kernel_constants` derives for the Gaussian at τ = 0.8."""
     theorem = ct.kernel_constants(GAUSSIAN, tau=0.8, radius=0.3).theorem
+    assert theorem is not None
     rng, holds = by.seeded(3), []
     for h in (0.05, 0.2, 1.0):
         cells = np.ceil(theorem.separation / h) * h * np.arange(3)
@@ -122,7 +125,8 @@ def theorem_3_shift() -> Finding:
 
 @section.claim("Theorem 3, the scale of lambda", REFUTED, SUBSTANCE)
 def theorem_3_lam() -> Finding:
-    """A λ of order (1 − τ²)hk serves, whatever the amplitudes."""
+    """A λ of order (1 − τ²)hk serves, whatever the amplitudes: the theorem does not list them
+    among what its constants hide."""
     (low, _), (_, high) = one_spike(0.01, 1e3).windows[0], one_spike(0.01, 1e-3).windows[0]
     return by.sampled(
         low < high,

@@ -1,6 +1,7 @@
 """Section 4: Theorem 2 and its proof."""
 
 from functools import cache
+from typing import Any
 
 import numpy as np
 import sympy as sp
@@ -110,8 +111,7 @@ def lemma_2_dual() -> Finding:
     return by.within(ratios, f"{len(ratios)} random problems")
 
 
-# Rows γ(x) with γ(0)·e₁ = sign(z*) and γ(0)·e₂ = 0, and how far x runs. So p0 = e₁, and the noise
-# 0.1λ·e₂ gives p = e₁ + 0.1·e₂ at every small λ, where the term C̄λ is negligible.
+# The rows of γ(x), and how far x runs. Both have f0 < 1 except at their one spike, x = 0.
 _wobble = sp.sin(x / 100) * sp.sin(x) / 10
 WITNESSES = {
     1: ([[sp.cos(x / 500), _wobble, 0], [_wobble, sp.sin(x / 100), sp.cos(x / 100)]], 160),
@@ -120,11 +120,15 @@ WITNESSES = {
 
 
 @cache
-def drift_and_bounds(order: int) -> tuple[float, float, float]:
+def drift_and_bounds(order: int) -> tuple[Any, Any, Any]:
     """Return how far a witness's f⁽ʲ⁾ moves, with Lemma 2's printed and corrected bounds."""
     rows, end = WITNESSES[order]
     gamma, points = sp.Matrix(rows), np.linspace(0, end, 3201)
-    p0, p = sp.Matrix([1, 0, 0]), sp.Matrix([1, sp.Rational(1, 10), 0])
+    # z* is the first unit vector, and the noise is 0.1λ·e₂. At this λ, C̄λ is negligible.
+    columns, lam = np.array(gamma.subs(x, 0).T, float), 1e-6
+    z, noise = np.eye(gamma.rows)[0], np.array([0, 0.1 * lam, 0])
+    p0 = sp.Matrix(np.linalg.lstsq(columns.T, z)[0])
+    p = sp.Matrix(ct.group_lasso(columns, columns @ z + noise, lam, gamma.rows).dual)
 
     def values(matrix: sp.Matrix) -> np.ndarray:
         entries = np.broadcast_arrays(*sp.lambdify(x, list(matrix))(points), points)[:-1]
@@ -141,7 +145,7 @@ def drift_and_bounds(order: int) -> tuple[float, float, float]:
     else:
         printed = size(second) ** 2 + size(first) ** 2
         corrected = 2 * (size(own.mT @ second) + size(first) ** 2)
-    factor = (1 + 2 * float(p0.norm())) * float((p - p0).norm())
+    factor = (1 + 2 * float(p0.norm())) * norm(noise) / lam
     return np.abs(drift).max(), factor * printed.max(), factor * corrected.max()
 
 

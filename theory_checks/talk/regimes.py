@@ -1,5 +1,7 @@
 """Slides 51 and 70: overfitting, and dual polynomials of constant modulus."""
 
+from typing import Any
+
 import numpy as np
 import sympy as sp
 
@@ -78,7 +80,8 @@ def modulus_one() -> Finding:
     """Modulus 1 means ‖c‖ = 1, which λ > 1/√n excludes. A lower constant modulus occurs only with
     μ̂ = 0. That is what the slide shows, and is all that root finding needs."""
     lams, points = np.array([0.1, 0.2, 0.25, 0.5]), np.linspace(0, 1, 101)
-    fits = [ct.recover(ct.Fourier(10), np.eye(21)[10], method="cblasso", lam=lam) for lam in lams]
+    y = np.eye(21)[10]
+    fits: list[Any] = [ct.recover(ct.Fourier(10), y, method="cblasso", lam=lam) for lam in lams]
     moduli = np.abs([fit.dual_polynomial(points) for fit in fits])
     expected = np.minimum(1, 1 / (np.sqrt(21) * lams))
     empty = np.equal([len(fit.raw) for fit in fits], 0)

@@ -38,7 +38,7 @@ class Fit:
     """The minimiser of a method for the data y, and the talk's quantities that follow from it."""
 
     y: np.ndarray
-    lam: float | None
+    lam: float
     method: str = "cblasso"
 
     @property
