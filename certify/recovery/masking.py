@@ -34,4 +34,5 @@ def hidden_noise_std(residual: Signal, model: NoiseModel, std: float) -> float |
         hankel = np.lib.stride_tricks.sliding_window_view(values, rows)
         low = np.linalg.svd(hankel, compute_uv=False)[-max(2, rows // 5)]
         quiet = min(quiet, HANKEL_CAUTION * low / math.sqrt(2 * rows))
+    quiet *= model.copies  # real numbers in disguise are small more often
     return quiet if quiet < MASKED_SHARE * std else None

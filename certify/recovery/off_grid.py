@@ -36,6 +36,7 @@ DEFAULT_TOL = 1e-8
 # BLASSO's default λ is at least this share of λ_max. Below it, a gap is lost in rounding.
 # With no samples, ‖r‖² has half the digits.
 LEAST_LEVEL, LEAST_KERNEL_LEVEL = 1e-6, 1e-5
+FIRST_NOISELESS_LEVEL = 1e-2
 # CBLasso's λ for noiseless data: below λ_min for up to a million separated spikes.
 NOISELESS_LAM = 1e-3
 # A lower λ is kept if it leaves less than this share of the noise's deviation.
@@ -81,7 +82,8 @@ def recover_off_grid(
         lam, solution = 0.0, problem.cblasso(0.0)
     elif method == "blasso":
         lam = lam or problem.level(problem.pilot[2] if std is None else std, std is not None)
-        solution = problem.blasso(lam)
+        solution = problem.blasso(lam) if lam else problem.noiseless
+        lam = solution.level
     elif lam is not None:
         solution = problem.cblasso(lam)
     else:
@@ -205,16 +207,28 @@ class _Problem:
         return self.rice * math.sqrt(self.noise.size * self.noise.copies)
 
     def level(self, std: float, known: bool) -> float:
-        """Return BLASSO's λ for this noise."""
-        return max(std * self.deviations(known) if std > 0 else 0, self.least_level)
+        """Return BLASSO's λ for this noise, or 0 if there is as good as none."""
+        level = std * self.deviations(known)
+        return level if level > self.least_level else 0.0
+
+    @cached_property
+    def noiseless(self) -> Solution:
+        """BLASSO at the first of some falling λ whose refit is exact.
+
+        Lower down, close spikes of unlike signs would give way to a swarm of smaller norm.
+        """
+        solution = self.blasso(FIRST_NOISELESS_LEVEL * self.top)
+        while solution.level > 2 * self.least_level and not is_exact(self.estimate(solution)):
+            solution = self.blasso(solution.level / 10, solution.fit)
+        return solution
 
     def matched(self, std: float, known: bool) -> tuple[float, Solution]:
         """Return the λ at which CBLasso agrees with BLASSO for this noise, and the solution."""
         level = self.level(std, known)
-        if level <= self.least_level:
-            return NOISELESS_LAM, self.cblasso(NOISELESS_LAM)
-        fit = self.blasso(level).fit
-        lam = level / fit.residual.norm
+        solution = self.blasso(level) if level else self.noiseless
+        fit, lam = solution.fit, NOISELESS_LAM
+        if level or len(fit) > len(self.estimate(solution)):
+            lam = solution.level / fit.residual.norm
         return lam, self.cblasso(lam, fit)
 
     @cached_property
@@ -232,7 +246,8 @@ class _Problem:
             if quiet is None:
                 break
             # Rounding, or a background that the atoms cannot fit, also leaves quiet parts.
-            trial = self.estimate(self.blasso(self.level(max(quiet, std / 30), False)))
+            level = self.level(max(quiet, std / 30), False)
+            trial = self.estimate(self.blasso(level) if level else self.noiseless)
             if not self.std(trial) < UNMASKED_SHARE * std:
                 break
             lam, solution = self.matched(self.std(trial), False)
@@ -283,6 +298,12 @@ class _Problem:
     ) -> OffGridRecovery:
         self.warn_if_short(solution)
         raw, fit, operator = solution.fit, self.estimate(solution), self.scan.operator
+        if method == "blasso" and len(raw):
+            # A small λ may split close spikes into a swarm, where a refit on the way did not.
+            fit = min(
+                self._estimates.values(),
+                key=lambda fit: fit.residual.norm**2 + lam**2 * len(fit),
+            )
         status = "regular" if len(raw) else "empty"
         if len(raw) and method != "blasso" and is_exact(raw):
             status = "exact" if self.determines(fit) else "overfitting"

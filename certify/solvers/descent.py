@@ -89,7 +89,7 @@ def _merge(fit: Fit, model: Quadratic, penalty: Penalty) -> Fit | None:
     x, c, kept = fit.x, fit.c, np.ones(len(fit), bool)
     for i, j in zip(pairs, other[pairs], strict=True):
         new_x, new_c, new_kept = x.copy(), c.copy(), kept & (own != j)
-        new_x[i], new_c[i] = model.joined(i, x[[i, j]], c[[i, j]])
+        new_x[i], new_c[i] = model.joined(int(i), x[[i, j]], c[[i, j]])
         trial = Fit(fit.data, new_x[new_kept], new_c[new_kept])
         if penalty.objective(trial) <= value + (slack if distance[i] < COINCIDENT else -slack):
             merged, x, c, kept = trial, new_x, new_c, new_kept

@@ -178,7 +178,7 @@ class Quadratic:
         starts: Array = np.searchsorted(rows, np.arange(s + 1))
         blocks = np.empty((len(rows), self.width, self.width))
         for tile in np.array_split(self._tree.indices, math.ceil(s / TILE)):
-            entries = np.concatenate([np.arange(starts[i], starts[i + 1]) for i in tile])
+            entries = np.concatenate([np.arange(starts[i], starts[i + 1]) for i in map(int, tile)])
             near, places = np.unique(columns[entries], return_inverse=True)
             within = np.repeat(np.arange(len(tile)), starts[tile + 1] - starts[tile])
             blocks[entries] = self._block(tile, near)[within, :, places]
