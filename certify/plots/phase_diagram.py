@@ -15,7 +15,7 @@ from certify.errors import InputError
 from certify.inputs import Array
 from certify.plots import style
 from certify.studies.phase_diagram import PENDING, PhaseDiagram
-from certify.studies.tables import NO, UNDECIDED, YES
+from certify.studies.tables import NO, UNDECIDED, UNGUARANTEED, YES
 
 LABELS = {
     "separation": "separation",
@@ -81,12 +81,14 @@ def _draw_curve(
     ax.axhline(0, color=style.BLACK, lw=0.5)
     ax.set(ylabel=LABELS[show], xlim=edges[[0, -1]])
     yes = "(IC) holds" if show == "margin" else "recovery guaranteed"
-    for word, colour in ({YES: style.GREEN, NO: style.GREY} | DOUBT_COLOURS).items():
+    for word, colour in (
+        {YES: style.GREEN, UNGUARANTEED: style.ORANGE, NO: style.GREY} | DOUBT_COLOURS
+    ).items():
         where = verdict == word
         if where.any():
             band: dict[str, Any] = {
                 "color": colour,
-                "alpha": 0.2 if word in (YES, NO) else 0.6,
+                "alpha": 0.6 if word in DOUBT_COLOURS else 0.2,
                 "lw": 0,
             }
             ax.fill_between(

@@ -6,8 +6,10 @@ the whole range is scanned, and only the last failure is refined.
 """
 
 import math
+from collections.abc import Callable
 from concurrent.futures import Executor
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -21,14 +23,14 @@ from certify.model.grid import Grid
 from certify.model.operator import Operator
 from certify.model.spikes import Spikes
 from certify.studies.layout import USUAL_SHIFT, Layout, checked_shift
-from certify.studies.scans import Scan, Trains, off_grid_scan
+from certify.studies.scans import MAX_BANDS, Scan, Trains, off_grid_scan
 from certify.studies.tables import METHOD_NAMES, UNDECIDED, UNGUARANTEED, YES, Table
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-SCAN_IN_WIDTHS = 16
-MAX_BANDS = 2000
+SCANS_IN_WIDTHS = (16, 32, 64)
+LEAST_STEPS = 4
 # The default shift keeps this share of the largest, where even distant spikes begin to fail.
 SHIFT_SHARE = 0.8
 # What becomes of a default noise that would leave no limit to state.
@@ -169,7 +171,8 @@ def resolution_limit(
         shift: How far each spike may be from a grid point, in steps. By default 0.25, or 0.8 of
             the largest shift if that is less.
         step: Replaces the grid's step, over the same region.
-        max_separation: Where the scan ends. By default at 16 widths, or where the grid does.
+        max_separation: Where the scan ends. By default at 16 widths, or up to 64 if the limit
+            lies in the outer half; sooner if the grid ends.
         origin: About where the first spike lies. By default the spikes are centred on the grid.
         axis: In several dimensions, the axis along which the spikes lie.
         executor: Where to run. By default, long jobs use every core.
@@ -182,25 +185,50 @@ def resolution_limit(
     shift = None if shift is None else checked_shift(shift)
     whole = layout.with_step(layout.step if step is None else inputs.positive(step, "step"))
     h = float(whole.step[layout.axis])
-    if max_separation is None:
-        max_separation = min(max(SCAN_IN_WIDTHS * layout.width, 4 * h), layout.room(h))
-    else:
-        max_separation = inputs.positive(max_separation, "max_separation")
-    bands = math.floor(min(max_separation / h + 1e-6, MAX_BANDS + 1))
-    if not 1 <= bands <= MAX_BANDS:
-        raise InputError(
-            f"the scan must cover 1 to {MAX_BANDS:,} steps: change max_separation or the grid"
-        )
     if method == "blasso":
         if (noise is not None and layout.noise(noise)) or shift is not None or step is not None:
             raise InputError(
                 "BLASSO's limit is for vanishing noise and no grid: leave out noise, shift and step"
             )
-        scan = off_grid_scan(layout, grid, max_separation, executor, progress)
-        return _limit(layout, scan, max_separation, method=method, grid=grid)
+        scan_to = partial(_off_grid, layout, grid, executor, progress)
+    else:
+        trains = partial(
+            Trains, layout, whole, method, tau, layout.noise(noise), executor, progress
+        )
+        scan_to = partial(_on_grid, trains, shift, noise is None)
+    if max_separation is not None:
+        return scan_to(inputs.positive(max_separation, "max_separation"))
 
-    trains = Trains(layout, whole, bands, method, tau, layout.noise(noise), executor, progress)
-    if noise is None and trains.at_shifts(np.zeros(1)).verdict[0] == UNGUARANTEED:
+    # A kernel with long tails can fail far out, so the scan goes on to twice the last failure.
+    ranges = np.maximum(np.multiply(SCANS_IN_WIDTHS, layout.width), LEAST_STEPS * h)
+    for widest in np.unique(np.minimum(ranges, layout.room(h))).tolist():
+        found = scan_to(widest)
+        settled = found.separation is not None and found.separation <= widest / 2
+        hopeless = YES not in found.separations.verdict
+        if settled or hopeless or 2 * widest > MAX_BANDS * h:
+            break
+    return found
+
+
+def _off_grid(
+    layout: Layout,
+    region: Grid | None,
+    executor: Executor | None,
+    progress: bool | None,
+    widest: float,
+) -> ResolutionLimit:
+    scan = off_grid_scan(
+        layout, region, inputs.positive(widest, "the room on the grid"), executor, progress
+    )
+    return _limit(layout, scan, widest, method="blasso", grid=region)
+
+
+def _on_grid(
+    trains_to: Callable[[float], Trains], shift: float | None, default_noise: bool, widest: float
+) -> ResolutionLimit:
+    trains = trains_to(widest)
+    layout, bands, h = trains.layout, trains.bands, float(trains.h)
+    if default_noise and trains.at_shifts(np.zeros(1)).verdict[0] == UNGUARANTEED:
         trains.noise *= NOISE_RETREAT
     shifts = trains.by_shift()
     largest = float(shifts.values[shifts.first_failure - 1]) if shifts.first_failure else None

@@ -67,12 +67,13 @@ def map_chunks(
             advance()
 
         if executor is not None:
-            _run_on(executor, MAX_IN_FLIGHT, function, waiting, finish)
+            _run_on(executor, MAX_IN_FLIGHT, function, waiting, finish, cancel=True)
         else:
             _run_here_while_short(function, waiting, finish)
             if waiting:
                 with _own_pool() as pool:
-                    _run_on(pool, 2 * _cores(), function, waiting, finish)
+                    # Killing the pool fails its futures, and trips over any that were cancelled.
+                    _run_on(pool, 2 * _cores(), function, waiting, finish, cancel=False)
     return answers
 
 
@@ -88,7 +89,13 @@ def _run_here_while_short(function: Callable, waiting: deque, finish: Callable) 
 
 
 def _run_on(
-    executor: Executor, in_flight: int, function: Callable, waiting: deque, finish: Callable
+    executor: Executor,
+    in_flight: int,
+    function: Callable,
+    waiting: deque,
+    finish: Callable,
+    *,
+    cancel: bool,
 ) -> None:
     running: dict[Future, int] = {}
     try:
@@ -100,7 +107,7 @@ def _run_on(
                 finish(running[future], future.result())
                 del running[future]
     except BaseException:
-        for future in running:
+        for future in running if cancel else ():
             future.cancel()
         for future, index in running.items():
             if future.done() and not future.cancelled() and future.exception() is None:

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from certify.certificates.check import check
 from certify.designs.grid_design import GridDesign
+from certify.errors import InputError
 from certify.inputs import Array
 from certify.model.grid import Grid
 from certify.model.operator import Operator
@@ -19,6 +20,7 @@ from certify.studies.layout import Layout, nearest_node
 from certify.studies.parallel import map_chunks
 from certify.studies.tables import NO, UNDECIDED, UNGUARANTEED, WORDS, YES
 
+MAX_BANDS = 2000
 # Separations tried about each whole number of steps, and places within the cell for each.
 BAND_POINTS, PLACES = 9, 5
 SHIFT_POINTS = 11
@@ -70,19 +72,24 @@ class Trains:
         self,
         layout: Layout,
         whole: Grid,
-        bands: int,
         method: str,
         tau: ArrayLike,
         noise: float,
         executor: Executor | None,
         progress: bool | None,
+        widest: float,
     ) -> None:
+        bands = int(min(widest / whole.step[layout.axis] + 1e-6, MAX_BANDS + 1))
+        if not 1 <= bands <= MAX_BANDS:
+            raise InputError(
+                f"the scan must cover 1 to {MAX_BANDS:,} steps: change max_separation or the grid"
+            )
         self.layout, self.bands, self.noise, self.step = layout, bands, noise, whole.step
         self.executor, self.progress = executor, progress
         self.h, self.gaps = whole.step[layout.axis], len(layout.pattern.amplitudes) - 1
         self.node = nearest_node(whole, layout.first_spike(bands * self.h))
-        widest = layout.pattern.at(self.node[None], np.array([bands * self.h]))
-        self.design = GridDesign(layout.operator, layout.near(whole, widest), method, tau)
+        ends = layout.pattern.at(self.node[None], np.array([bands * self.h]))
+        self.design = GridDesign(layout.operator, layout.near(whole, ends), method, tau)
 
     def by_shift(self) -> Scan:
         """Try every shift, for the widest separations."""

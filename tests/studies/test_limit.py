@@ -71,6 +71,12 @@ def test_the_defaults_follow_the_units(limit, unit):
     )
 
 
+def test_the_scan_goes_on_where_a_long_tail_still_matters():
+    found = ct.resolution_limit(ct.SincKernel(1.0), tau=1, shift=0, noise=0.01)
+    assert found.separation > 8 * found.width
+    assert found.max_separation > 2 * found.separation
+
+
 def test_too_much_noise_leaves_no_limit():
     found = ct.resolution_limit(KERNEL, noise=2, max_separation=5)
     assert found.separation is found.largest_shift is None

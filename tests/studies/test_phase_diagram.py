@@ -157,7 +157,7 @@ def test_plots_name_what_they_draw():
     ax = plt.subplots()[1]
     assert curve.plot(ax) is ax
     assert ax.get_xscale() == "log"
-    assert legend(ax) == ["recovery guaranteed", "solver's success, 95% interval"]
+    assert legend(ax) == ["recovery guaranteed", "unguaranteed", "solver's success, 95% interval"]
 
 
 @pytest.mark.parametrize("more", [{}, {"tau": [0.9, 1]}, {"lam": [0.5, 1]}])
