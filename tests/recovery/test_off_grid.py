@@ -256,3 +256,9 @@ def test_a_lam_lost_in_rounding_warns():
     with pytest.warns(ct.ConvergenceWarning):
         assert not ct.recover(operator, y, method="blasso", lam=1e-30).converged
     assert ct.recover(operator, y, method="cblasso", lam=1e-300).status == "exact"
+
+
+def test_a_spline_is_refused_a_proof():
+    psf = ct.MeasuredPSF(np.exp(-(np.arange(-12, 13) ** 2) / 8), shape=(40,))
+    with pytest.raises(ct.InputError, match="one smooth formula"):
+        ct.recover(psf, ct.Spikes([12.0]), method="blasso", lam=0.01, rigorous=True)
