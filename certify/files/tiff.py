@@ -98,8 +98,6 @@ def _damage_refused(path: FileName) -> Iterator[None]:
     except InputError:
         raise
     except Exception as error:  # a damaged file fails in the parser, a codec or NumPy
-        if "imagecodecs" in str(error):
-            raise InputError(f"{path}: {error}. Install it, or save without compression") from None
         heard.messages.append(complaint(error))
     finally:
         log.removeHandler(heard)

@@ -38,12 +38,10 @@ class Table(Result):
         return DataFrame(self.columns())
 
     def to_csv(self, path: FileName) -> None:
-        """Write the table in UTF-8, with every digit. A missing number is an empty field."""
-        target, content = as_path(path, "path"), self.to_frame().to_csv(index=False).encode()
-        try:
-            target.write_bytes(content)
-        except OSError as error:
-            raise InputError(f"cannot write {path}: {error.strerror}") from None
+        """Write the table to a `.csv`, `.tsv` or `.txt` file, as `write_table` does."""
+        from certify.files.output import write_table
+
+        write_table(as_path(path, "path"), self.columns())
 
 
 def as_path(value: object, name: str) -> Path:

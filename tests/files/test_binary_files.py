@@ -21,6 +21,7 @@ WRITERS = {
     "plain": lambda path: tifffile.imwrite(path, STACK),
     "big-endian": lambda path: tifffile.imwrite(path, STACK, byteorder=">", bigtiff=True),
     "deflate": lambda path: tifffile.imwrite(path, STACK, compression="zlib"),
+    "lzw": lambda path: tifffile.imwrite(path, STACK, compression="lzw"),
     "imagej": lambda path: tifffile.imwrite(path, STACK, imagej=True),
     "ome": lambda path: tifffile.imwrite(path, STACK, ome=True, metadata={"axes": "TYX"}),
     "appended": frame_by_frame,
