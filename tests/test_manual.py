@@ -6,6 +6,8 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import pytest
 
+import certify as ct
+
 ROOT = Path(__file__).parents[1]
 EXAMPLES = {
     page.name: blocks
@@ -21,3 +23,8 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
     for block in EXAMPLES[page]:
         exec(compile(block, page, "exec"), namespace)
     plt.close("all")
+
+
+def test_the_reference_lists_every_public_name():
+    listed = re.findall(r"^::: certify\.(\w+)", (ROOT / "docs/api.md").read_text("utf-8"), re.M)
+    assert sorted(listed) == sorted(ct.__all__)
