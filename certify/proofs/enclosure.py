@@ -40,6 +40,17 @@ def place(where: Mapping[str, float] | None) -> str:
     return ", ".join(pairs) or "no point"
 
 
+class Where(dict[str, float]):
+    """A point by the names of its variables. It also answers to their symbols and positions."""
+
+    def __missing__(self, key: Any) -> float:
+        if isinstance(key, int) and -len(self) <= key < len(self):
+            return list(self.values())[key]
+        if str(key) not in self:
+            raise KeyError(key)
+        return self[str(key)]
+
+
 @dataclass(frozen=True, repr=False, eq=False)
 class Verdict(Result):
     """Whether a claimed bound holds everywhere on a box.
@@ -98,7 +109,7 @@ class Enclosure(Result):
     @staticmethod
     def of(found: Maximum, formula: str, box: Mapping[str, Side], **private: Any) -> "Enclosure":
         """Return the result of a search, with its variables named."""
-        where = None if found.where is None else dict(zip(box, found.where, strict=True))
+        where = None if found.where is None else Where(zip(box, found.where, strict=True))
         state = found.lower, found.upper, where, found.converged, found.reason
         return Enclosure(*state, formula, dict(box), boxes=found.boxes, **private)
 

@@ -166,8 +166,11 @@ def _sinc(x: Interval) -> Interval:
 
 
 def _besselj(order: Interval, x: Interval) -> Interval:
-    """On a tail, |Jᵥ| ≤ 1. Balls serve on bounded intervals."""
-    if order.ball().is_integer() or (order.low >= 0 and x.low >= 0):
+    """On a tail, |Jᵥ(x)| ≤ 1, and ≤ 1/√|x| beyond 2|ν|. Balls serve on bounded intervals."""
+    whole = order.ball().is_integer()
+    if (least := (abs(x) if whole else x).low) > 2 * abs(order).high + 1:
+        return Interval.hull(least.rsqrt(), -least.rsqrt())
+    if whole or (order.low >= 0 and x.low >= 0):
         return SIGNED_UNIT
     raise UndefinedError
 

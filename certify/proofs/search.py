@@ -69,6 +69,7 @@ def maximize(
     ceiling: Callable[[Box], Ball] | None = None,
     at_most: float = math.inf,
     starts: Sequence[Point] = (),
+    inner: Box | None = None,
     budget: int = BUDGET,
     bits: int = BITS,
 ) -> Maximum:
@@ -86,12 +87,14 @@ def maximize(
         ceiling: Maps a box of floats to a further upper bound of f on it, as a ball.
         at_most: An upper bound that is already proved.
         starts: Points of the box at which f may be large.
+        inner: Where the true ends are no floats, `box` lies just outside them and this just
+            inside. `lower` and `where` come from here.
         budget: The most boxes to examine. A call of `ceiling` counts as several.
         bits: The working precision, in force during every call of the functions above.
     """
     whole = tuple((float(low), float(high)) for low, high in box)
     with balls.precision(bits):
-        search = _Search(enclose, value or (lambda x: _parts(enclose(x))[0]), ceiling)
+        search = _Search(enclose, value or (lambda x: _parts(enclose(x))[0]), ceiling, inner)
         for start in starts:
             search.sample(start)
         search.add(whole, decimal(at_most).upper(), (0,) * len(whole), True)
@@ -165,7 +168,7 @@ def centre(side: Side) -> float:
         return end if high > 0 else -end
     middle, half = low / 2 + high / 2, high / 2 - low / 2
     short = round(middle, -math.floor(math.log10(half / 2))) if half / 2 > 0 else middle
-    return (short if low < short < high else min(max(middle, low), high)) + 0.0
+    return (short if low < short < high else _clipped(middle, side)) + 0.0
 
 
 class _Cell(NamedTuple):
@@ -180,9 +183,13 @@ class _Search:
     """The boxes that may still hold the supremum, highest bound first, and the best point."""
 
     def __init__(
-        self, enclose: Function, value: Function, ceiling: Callable[[Box], Ball] | None
+        self,
+        enclose: Function,
+        value: Function,
+        ceiling: Callable[[Box], Ball] | None,
+        inner: Box | None,
     ) -> None:
-        self.enclose, self.value, self.ceiling = enclose, value, ceiling
+        self.enclose, self.value, self.ceiling, self.inner = enclose, value, ceiling, inner
         self.heap: list[tuple[float, Ball, int, float, int, _Cell]] = []
         self.lower = arb.neg_inf()
         self.where: Point | None = None
@@ -248,8 +255,16 @@ class _Search:
         """Evaluate f at a point, and remember the best."""
         value = self.value([decimal(x) for x in at])
         if value.is_finite() and value.lower() > self.lower:
-            self.lower, self.where = value.lower(), at
+            inside = at if self.inner is None else tuple(map(_clipped, at, self.inner))
+            if inside == at:
+                self.lower, self.where = value.lower(), at
+            else:
+                self.sample(inside)
         return value
+
+
+def _clipped(x: float, side: Side) -> float:
+    return min(max(x, side[0]), side[1])
 
 
 def _parts(result: Any) -> tuple[Ball, Sequence[Ball] | None]:

@@ -9,11 +9,13 @@ from typing import Any
 import sympy as sp
 
 from certify import inputs
+from certify.arithmetic import balls
 from certify.errors import InputError
 from certify.proofs.enclosure import Enclosure
 from certify.proofs.formula import Formula
-from certify.proofs.search import BUDGET, Side
-from certify.symbolic.parser import exact, parse, symbol
+from certify.proofs.search import BITS, BUDGET, Box, Side, round_down, round_up
+from certify.symbolic.parser import exact, name_of, parse, symbol
+from certify.symbolic.program import ball_constant
 
 __all__ = ["Enclosure", "enclose_formula", "supremum"]
 
@@ -25,7 +27,7 @@ SHORT_FORMULA = 20
 
 def supremum(
     formula: str | sp.Expr,
-    box: Mapping[str, Sequence[float]],
+    box: Mapping[str, Sequence[Any]],
     *,
     tol: float = 1e-9,
     budget: int | None = None,
@@ -38,8 +40,8 @@ def supremum(
 
     Args:
         formula: A real f, as text or as a SymPy expression. Decimals are exact.
-        box: The (low, high) of each of one to four variables. An end may be ±`math.inf`. A float
-            is read as the decimal that it prints as.
+        box: The (low, high) of each of one to four variables. An end is a number, ±`math.inf`
+            or a constant formula such as "pi/2". A float is the decimal that it prints as.
         tol: The absolute width to reach.
         budget: The most boxes to examine: by default 150,000, and fewer for a long formula.
         parameters: Values for the formula's other names.
@@ -48,15 +50,16 @@ def supremum(
         raise InputError(
             f'box must give the range of 1 to {MAX_VARIABLES} variables, as in {{"x": (0, 1)}}'
         )
-    names = [name.name if isinstance(name, sp.Symbol) else name for name in box]
+    names = list(map(name_of, box))
     expression = parse(formula, names, parameters)
-    sides = {name: _side(ends, name) for name, ends in zip(names, box.values(), strict=True)}
+    outer, inner = zip(*map(_sides, box.values(), names), strict=True)
     if budget is None:
         operations = sum(1 for node in sp.preorder_traversal(expression) if node.args)
         budget = BUDGET * SHORT_FORMULA // max(SHORT_FORMULA, operations)
     return enclose_formula(
         expression,
-        sides,
+        dict(zip(names, outer, strict=True)),
+        inner=inner,
         tol=inputs.positive(tol, "tol"),
         budget=inputs.whole(budget, "budget", least=1, most=MAX_BUDGET),
         text=" ".join(str(formula).split()),
@@ -64,30 +67,42 @@ def supremum(
 
 
 def enclose_formula(
-    expression: sp.Expr, box: Mapping[str, Side], *, tol: float, budget: int, text: str = "f"
+    expression: sp.Expr,
+    box: Mapping[str, Side],
+    *,
+    tol: float,
+    budget: int,
+    text: str = "f",
+    inner: Box | None = None,
 ) -> Enclosure:
     """Return `supremum` for an expression that is already parsed, on a box already checked."""
     function = Formula(expression, [symbol(name) for name in box], tuple(box.values()))
-    search = partial(function.maximize, budget=budget)
+    search = partial(function.maximize, budget=budget, inner=inner)
     return Enclosure.of(search(tol=tol), text, box, _function=function.at, _search=search)
 
 
-def _side(ends: Any, name: str) -> Side:
+def _sides(ends: Any, name: str) -> tuple[Side, Side]:
+    """Return the ranges of floats just outside and just inside the one that is given."""
     try:
-        low, high = ends
+        low, high = () if isinstance(ends, str) else ends
     except (TypeError, ValueError):
         raise InputError(f"the range of {name} must be two numbers, (low, high)") from None
-    low, high = (_end(end, f"an end of the range of {name}") for end in (low, high))
-    if low > high or low == math.inf or high == -math.inf:
+    (below, low), (high, above) = (_end(e, f"an end of the range of {name}") for e in (low, high))
+    if below > above or low == math.inf or high == -math.inf:
         raise InputError(f"the range of {name} is empty: it runs from {low:g} to {high:g}")
-    return low, high
+    if low > high:
+        raise InputError(f"the range of {name} holds no float: give {name} in parameters instead")
+    return (below, above), (low, high)
 
 
-def _end(end: Any, name: str) -> float:
+def _end(end: Any, name: str) -> Side:
+    """Return floats at or below, and at or above, an end such as 1/3 or π."""
     if isinstance(end, Real | sp.Expr) and abs(end) == math.inf:
-        return float(end)
-    number = inputs.real(end, name)
-    # Rounding 1/3 or π would prove a bound over another box than the one that was asked for.
-    if isinstance(end, Rational | sp.Expr) and exact(end, name) != exact(number, name):
-        raise InputError(f"{name} must be a short decimal, unlike {end}: give a float instead")
-    return number
+        return float(end), float(end)
+    value = exact(end, name) if isinstance(end, str | Rational | sp.Expr) else None
+    number = inputs.real(end if value is None else value, name)
+    if value is None or value == exact(number, name):
+        return number, number
+    with balls.precision(BITS):
+        enclosed = ball_constant(value)
+        return round_down(enclosed), round_up(enclosed)

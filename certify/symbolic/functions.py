@@ -102,16 +102,47 @@ def _sign(u: Any, _: None) -> Any:
     return arb(1) if u > 0 else arb(-1) if u < 0 else arb(0, 1)
 
 
-def _bessel(method: str) -> Callable[[Any, Fraction], Any]:
-    def ball(u: Any, order: Fraction) -> Any:
-        with balls.precision(2 * balls.bits()):  # FLINT's series cancel
-            if method == "bessel_j" and order.denominator == 1 and isinstance(u, arb):
-                value = u.mid().bessel_j(int(order)) + arb(0, u.rad())  # |Jₙ′| ≤ 1
-            else:
-                value = getattr(u, method)(rational(order))
-        return +value
+def _bessel(u: Any, kind: str, order: Fraction) -> Any:
+    """FLINT's own enclosure. It is tight on points, and can be e^|u| times too wide on a ball."""
+    with balls.precision(2 * balls.bits()):  # its series cancel
+        value = getattr(u, f"bessel_{kind}")(rational(order))
+    return +value
 
-    return ball
+
+@lru_cache(maxsize=1024)
+def _modulus(x: float, order: Fraction) -> Any:
+    """Return a bound on |J_ν| and |Y_ν| from x > 0 on: √(J_ν² + Y_ν²) falls, by Nicholson."""
+    with balls.precision(128):
+        j, y = (_bessel(arb(x), kind, abs(order)).abs_upper() for kind in "jy")
+        return (j * j + y * y).sqrt().upper()
+
+
+def _oscillating(u: Any, kind: str, order: Fraction) -> Any:
+    """J_ν(u) or Y_ν(u), from the value at the midpoint and a bound on the slope."""
+    if isinstance(u, acb) or u.is_exact() or not u.is_finite():
+        return _bessel(u, kind, order)
+    if kind == "j" and order.denominator == 1:
+        return _bessel(u.mid(), kind, order) + arb(0, u.rad())  # |Jₙ′| ≤ 1
+    if not 1 < u < 1e300:
+        return _bessel(u, kind, order)
+    mantissa, exponent = math.frexp(float(u.lower()))
+    below = math.ldexp(math.ceil(16 * mantissa) - 1, exponent - 4)  # few values, for the cache
+    slope = (_modulus(below, order - 1) + _modulus(below, order + 1)) / 2
+    value = _bessel(u.mid(), kind, order) + arb(0, (slope * u.rad()).abs_upper())
+    # Before J starts to oscillate it is far below Y, and its series does not cancel.
+    return narrower(value, _bessel(u, kind, order)) if below < abs(order) + 1 else value
+
+
+def _growing(u: Any, kind: str, order: Fraction) -> Any:
+    """I_ν(u), from its ends: it rises with u > 0 if ν ≥ 0, and I₋ᵥ = Iᵥ + (2/π)·sin(νπ)·Kᵥ."""
+    whole = order.denominator == 1
+    if isinstance(u, acb) or u.is_exact() or not u.is_finite() or not (whole or u > 0):
+        return _bessel(u, kind, order)
+    ends = (u.lower(), u.upper()) if order % 2 else (u.abs_lower(), u.abs_upper())
+    value = between(*(_bessel(end, kind, abs(order)) for end in ends))
+    if whole or order > 0:
+        return value
+    return value - 2 / arb.pi() * rational(order).sin_pi() * _damped_k(u, (Fraction(0), -order))
 
 
 def _float_jinc(q: Array, order: Fraction) -> Array:
@@ -159,7 +190,7 @@ def _exact_k(binary: tuple[Any, Any], order: Fraction, bits: int) -> Any:
 def _damped_k(z: Any, p: tuple[Fraction, Fraction]) -> Any:
     """z^a·K_ν(z). On the reals K falls, so its values at the ends enclose it."""
     if isinstance(z, acb):
-        k = _bessel("bessel_k")(z, p[1])
+        k = _bessel(z, "k", p[1])
     elif z > 0 and z.is_finite():
         ends = [z] if z.is_exact() else [z.lower(), z.upper()]
         values = [_exact_k(end.man_exp(), p[1], balls.bits()) for end in ends]
@@ -203,11 +234,11 @@ def _family(name: str, floats: Any, ball: Any, shifts: Any) -> Function:
     return Function(floats, ball, slope, shifts, SPECIAL_ROUNDINGS)
 
 
-def _cylinder(name: str, scipy_name: str, sign: int) -> Function:
+def _cylinder(name: str, ball: Any, sign: int) -> Function:
     return _family(
         name,
-        lambda u, p: getattr(_special(), scipy_name)(float(p), u),
-        _bessel(f"bessel_{name[-1]}"),
+        lambda u, p: getattr(_special(), f"{name[-1]}v")(float(p), u),
+        lambda u, p: ball(u, name[-1], p),
         lambda p: [(HALF, p - 1), (sign * HALF, p + 1)] if p else [(Fraction(sign), p + 1)],
     )
 
@@ -253,9 +284,9 @@ FUNCTIONS: dict[str, Function] = {
     "atanh": _elementary("atanh", "arctanh", lambda F, u: F("power", -1 * u * u + 1, -1)),
     "erf": _error_function("erf", 1),
     "erfc": _error_function("erfc", -1),
-    "besselj": _cylinder("besselj", "jv", -1),
-    "bessely": _cylinder("bessely", "yv", -1),
-    "besseli": _cylinder("besseli", "iv", 1),
+    "besselj": _cylinder("besselj", _oscillating, -1),
+    "bessely": _cylinder("bessely", _oscillating, -1),
+    "besseli": _cylinder("besseli", _growing, 1),
     "besselk": _family("besselk", _float_damped_k, _damped_k, _k_shifts),
     "matern": _family("matern", _float_damped_k, _matern, _k_shifts),
     "jinc": _family("jinc", _float_jinc, _jinc, lambda p: [(-1 / (4 * (p + 1)), p + 1)]),

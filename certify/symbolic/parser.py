@@ -47,6 +47,11 @@ def symbol(name: str) -> sympy.Symbol:
     return sympy.Symbol(name, real=True)
 
 
+def name_of(variable: Any) -> Any:
+    """Return a symbol's name, and anything else as it is: symbols are matched by name."""
+    return variable.name if isinstance(variable, sympy.Symbol) else variable
+
+
 def parse(
     formula: object, variables: Iterable[str], parameters: Mapping[str, Any] | None = None
 ) -> sympy.Expr:
@@ -68,6 +73,7 @@ def parse(
     free = len(given) - len(parameters or {})
     seen = set()
     for place, (name, value) in enumerate(given):
+        name = name_of(name)
         if not isinstance(name, str) or not name.isidentifier():
             raise InputError(f"{name!r} cannot name a variable or a parameter")
         if (key := _spelling(name)) in seen:

@@ -3,15 +3,19 @@
 import json
 import math
 import pickle
+from fractions import Fraction
 
 import matplotlib.pyplot as plt
 import mpmath
+import numpy as np
 import pytest
 import sympy as sp
+from flint import arb
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import certify as ct
+from certify.symbolic.functions import FUNCTIONS
 
 LINE, HALF_LINE, UNIT = (-math.inf, math.inf), (0, math.inf), (0, 1)
 LEMMA_5 = "(1 + tau^2*x^2 + 2*{}*abs(x*(tau^2*x^2 + 1 - tau^2)))*exp(-x^2)"
@@ -183,7 +187,9 @@ def check_against_mpmath(formula, box):
         ("x", {"x": (1, 0)}, {}),
         ("x", {"x": (0, math.nan)}, {}),
         ("x", {"x": (math.inf, math.inf)}, {}),
-        ("x", {"x": (0, sp.Rational(1, 3))}, {}),
+        ("x", {"x": (sp.pi, sp.pi)}, {}),
+        ("x", {"x": (0, "I")}, {}),
+        ("x", {"x": (0, "y")}, {}),
         ("x", {"x": 1}, {}),
         ("x", {"x": "01"}, {}),
         ("x", {"x": (0, 1, 2)}, {}),
@@ -203,3 +209,55 @@ def test_the_plot_shows_a_narrow_peak():
     ax = ct.supremum("exp(-((x - 1/3)/1e-7)^2)", {"x": UNIT}).plot()
     assert ax.lines[0].get_ydata().max() == pytest.approx(1)
     plt.close(ax.figure)
+
+
+@pytest.mark.parametrize("end", [sp.pi, "pi", "sqrt(2)/7", Fraction(1, 3), 10**20 + 1])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_ends_that_are_no_floats(end, sign):
+    exact = sp.sympify(end)
+    found = ct.supremum(f"{sign}*x", {"x": (0, end) if sign > 0 else (end, math.inf)})
+    assert found.converged
+    assert sp.Rational(found.lower) <= sign * exact <= sp.Rational(found.upper)
+    assert sign * sp.Rational(repr(found.where["x"])) <= sign * exact
+
+
+def test_symbols_name_variables_parameters_and_the_witness():
+    x, y, a = sp.symbols("x y a", real=True)
+    where = ct.supremum(a * x - y, {x: (0, 1), y: (2, 3)}, parameters={a: 2}).where
+    assert where == {"x": 1, "y": 2}
+    assert (where[x], where[y]) == (where[0], where[1]) == (1, 2)
+    with pytest.raises(KeyError):
+        where["z"]
+
+
+@pytest.mark.parametrize(
+    ("formula", "side", "near"),
+    [
+        ("besseli(0, x)", (0, 120), None),
+        ("exp(-x)*besseli(1, x)", (0, 50), 1.5),
+        ("bessely(0, x)", (0.1, 150), 2.2),
+        ("besselj(1/2, x)", (0.1, 50), 1.2),
+        ("besselj(1, x)", (0, math.inf), 1.8),
+    ],
+)
+def test_bessel_functions_on_long_ranges(formula, side, near):
+    f = sp.lambdify(sp.Symbol("x"), sp.sympify(formula), "mpmath")
+    with mpmath.workdps(40):
+        top = f(side[1] if near is None else mpmath.findroot(lambda x: mpmath.diff(f, x), near))
+        found = ct.supremum(formula, {"x": side}, budget=2000)
+        assert found.converged
+        assert found.lower <= top <= found.upper
+
+
+@pytest.mark.parametrize("kind", "jyi")
+@pytest.mark.parametrize("order", ["0", "1", "-2", "-3", "1/2", "-1/3", "-3/2", "15/2"])
+def test_bessel_balls_hold_their_values(kind, order):
+    order, rng = Fraction(order), np.random.default_rng(0)
+    centres = [0.4, 1.3, 3, 9, 40] + [-2, 0.01] * (order.denominator == 1 and kind != "y")
+    for centre in centres:
+        radius = rng.uniform(0.02, 0.3)
+        ball = FUNCTIONS[f"bessel{kind}"].ball(arb(centre, radius), order)
+        assert ball.is_finite() or centre < 1
+        for x in np.linspace(centre - radius, centre + radius, 5)[: 5 * ball.is_finite()]:
+            value = float(getattr(mpmath, f"bessel{kind}")(float(order), x).real)
+            assert ball.overlaps(arb(value, 1e-13 * abs(value)))
