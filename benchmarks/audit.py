@@ -20,7 +20,14 @@ import certify as ct
 from benchmarks import reference
 from benchmarks.reference import exact
 
-KINDS = ("gaussian", "cauchy", "fourier", "band", "blur", "laplace")
+KINDS = {
+    "gaussian": 0.2,
+    "cauchy": 0.18,
+    "fourier": 0.2,
+    "band": 0.14,
+    "blur": 0.2,
+    "laplace": 0.08,
+}
 # The solver's support is believed where its optimality residual is this far below any slack.
 SOLVER_RESOLUTION = 1e-3
 
@@ -41,11 +48,11 @@ class Axis:
 
 
 def random_axis(rng, count):
-    kind = rng.choice(KINDS)
+    kind = rng.choice(list(KINDS), p=list(KINDS.values()))
     unit = 10.0 ** rng.choice([0, 0, rng.uniform(-9, 9)])
-    fineness = rng.choice([1, 10 ** rng.uniform(-3, 0)], p=[0.85, 0.15])
+    fineness = rng.choice([1, 10 ** rng.uniform(-3, 0)], p=[0.93, 0.07])
     if kind in ("fourier", "band"):
-        fc = int(rng.integers(1, max(3, count // 3)))
+        fc = int(rng.integers(1, 3) if rng.random() < 0.03 else rng.integers(3, 4 + count // 4))
         band = np.arange(-fc, fc + 1) + (kind == "band") * int(rng.integers(-40, 40))
         operator = ct.Fourier(fc) if kind == "fourier" else ct.Fourier(frequencies=band)
         return Axis(operator, reference.fourier(band), 0.0, fineness, count, fineness == 1)
@@ -89,16 +96,18 @@ class Problem:
 
 def random_problem(seed):
     rng = np.random.default_rng(seed)
-    dimension = rng.choice([1, 2, 3], p=[0.9, 0.085, 0.015])
+    dimension = rng.choice([1, 2, 3], p=[0.92, 0.07, 0.01])
     counts = rng.integers(*{1: (8, 28), 2: (4, 8), 3: (3, 5)}[dimension], dimension)
     axes = [random_axis(rng, int(count)) for count in counts]
     method = rng.choice(["sr-lasso", "sr-lasso", "lasso", "cbp"][: 4 if dimension == 1 else 3])
     taus = rng.choice([1.0, 0.8, rng.uniform(0.3, 1.3)], dimension)
-    size = int(rng.choice([1, 2, 3, 4], p=[0.25, 0.45, 0.22, 0.08]))
+    size = int(rng.choice([1, 2, 3, 4], p=[0.25, 0.5, 0.2, 0.05]))
     cells = rng.choice(counts.prod(), size, replace=False)
     if rng.random() < 0.2:  # a cluster, which may wrap around
         cells = (cells[0] + np.cumsum(rng.integers(1, 3, size))) % counts.prod()
-    shifts = rng.uniform(-0.5, 0.5, (size, dimension)) * rng.choice([1, 1, 0.4, 0.4, 1e-3, 0])
+    shifts = rng.uniform(-0.5, 0.5, (size, dimension)) * rng.choice(
+        [1, 0.4, 1e-3, 0], p=[0.35, 0.45, 0.05, 0.15]
+    )
     if rng.random() < 0.06:
         shifts[0, 0] = 0.5
     amplitudes = rng.uniform(0.5, 2, size) * 10.0 ** rng.choice([0, 0, rng.uniform(-9, 9)])

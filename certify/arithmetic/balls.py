@@ -53,7 +53,7 @@ def _decimal(value: Any) -> Any:
 
 def _ball(value: Any) -> Any:
     """Arrays of balls may hold exact Python numbers too, such as the zeros of `np.zeros`."""
-    return value if isinstance(value, arb | acb) else arb(value)
+    return value if type(value) is arb or type(value) is acb else arb(value)
 
 
 from_decimal = elementwise(_decimal)
@@ -78,7 +78,7 @@ def radius(x: Array) -> Array:
 
 def is_complex(x: Array) -> bool:
     """Say whether any entry is a complex ball."""
-    return any(isinstance(entry, acb) for entry in np.asarray(x).flat)
+    return acb in map(type, np.asarray(x).flat)
 
 
 def solve(matrix: Array, right: Array, enclose: bool = True) -> Array:
@@ -88,11 +88,11 @@ def solve(matrix: Array, right: Array, enclose: bool = True) -> Array:
     stack = np.broadcast_shapes(matrix.shape[:-2], right.shape[:-2])
     matrix = np.broadcast_to(matrix, stack + matrix.shape[-2:])
     right = np.broadcast_to(right, stack + right.shape[-2:])
-    solution = np.empty(right.shape, dtype=object)
+    entries = []
     for index in np.ndindex(stack):
         system, sides = kind(matrix[index].tolist()), kind(right[index].tolist())
-        solution[index] = system.solve(sides, nonstop=True, algorithm=algorithm).tolist()
-    return solution
+        entries += system.solve(sides, nonstop=True, algorithm=algorithm).entries()
+    return np.fromiter(entries, object, len(entries)).reshape(right.shape)
 
 
 def matrix_sqrt(matrix: Array) -> Array:

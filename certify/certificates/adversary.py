@@ -8,7 +8,7 @@ from certify import arithmetic
 from certify.arithmetic import midpoint, to_float
 from certify.certificates.analysis import Analysis
 from certify.certificates.case import Noise, combination
-from certify.certificates.path import Path
+from certify.certificates.path import LEAST_LAM, Path
 from certify.certificates.radius import Sensitivity
 from certify.certificates.restricted import apply
 from certify.certificates.windows import find_windows
@@ -59,9 +59,7 @@ class Directions:
         correlations = to_float(columns.native_vectors(self.correlations[which].T)).ravel()
         if columns.design.rows is None:
             return Noise(correlations, overlap, None)
-        return Noise(
-            correlations, overlap, to_float(combination(columns, self.cells, xi).samples())
-        )
+        return Noise(correlations, overlap, to_float(combination(columns, self.cells, xi).samples))
 
 
 def _pairing(coefficients: Array, correlations: Array, cells: Array) -> Array:
@@ -107,7 +105,7 @@ def worst_directions(at: Sensitivity) -> Directions:
     squares = to_float(_pairing(coefficients, correlations, spanned))
     reach = np.concatenate([sizes[weak], squares[len(weak), None], gaps[near]])
     mass = np.abs(to_float(coefficients)).sum(-1) * path.columns.largest_norm
-    real = squares > 1e4 * path.rounding * mass**2  # else the norm itself is rounding error
+    real = squares > 100 * path.rounding * mass**2  # else the norm itself is rounding error
     real[len(weak)] = True
     norms = np.sqrt(squares[real])
     return Directions(
@@ -176,11 +174,11 @@ def defeats_every_lam(path: Path, windows: Intervals, lam: float, norm: float) -
 def _possible_lams(path: Path, top: float) -> Intervals:
     """Return intervals that hold every λ below `top` at which this one row's support is right."""
     lowest = float(path.lowest_lam()[0])
-    bottom = min(top / 10, lowest) if np.isfinite(lowest) else top * 1e-6
+    bottom = min(top / 10, lowest) if lowest >= LEAST_LAM else top * 1e-6
     found = find_windows(path, np.array([bottom]), np.array([1.01 * top]))
     if not found.blur[0] < 1e-3:
         return [(0.0, top)]
-    unseen = [] if np.isfinite(lowest) else [(0.0, bottom)]
+    unseen = [] if lowest >= LEAST_LAM else [(0.0, bottom)]
     return unseen + list(
         zip(found.low * (1 - found.blur[0]), found.high * (1 + found.blur[0]), strict=True)
     )

@@ -102,19 +102,28 @@ class Analysis:
         return noiseless_path(self.supports, self.inverse, self.placement.on_grid)
 
     @cached_property
+    def settled_lam(self) -> Array:
+        """A λ below which the restricted minimiser is the least-squares fit, for every purpose.
+
+        It tends to that fit at a rate linear in λ. On a coarse grid the fit is far below z*.
+        """
+        path = self.path
+        sizes = arithmetic.norm(np.concatenate([path.target, path.least_squares()], axis=1))
+        growth = (1 + self.columns.largest_norm * path.conditioning) ** 3
+        settled = (
+            1e-3 * to_float(sizes).min(-1) * np.clip(np.abs(self.ic.margin), 1e-40, 1) / growth
+        )
+        return settled * np.where(self.placement.on_grid & ~self.inverse.singular, 1, 1e-6)
+
+    @cached_property
     def span(self) -> tuple[Array, Array, Array]:
-        """The range of λ outside which no margin changes sign, and whether its bottom is sure."""
-        path, on_grid = self.path, self.placement.on_grid
+        """The range of λ outside which there is no edge of a window, and whether that is sure."""
+        path = self.path
         top, bottom = path.highest_lam(), path.lowest_lam()
         full = path.cells.shape[1] == path.cross.shape[-1]
-        sure = np.isfinite(bottom) | on_grid | self.decides_rank | full
-        # With no remainder off the support, the margins tend to limits at a rate linear in λ.
-        weakest = to_float(arithmetic.norm(path.target)).min(-1)
-        growth = (1 + self.columns.largest_norm * path.conditioning) ** 3
-        settled = 1e-3 * weakest * np.clip(np.abs(self.ic.margin), 1e-40, 1) / growth
-        settled *= np.where(on_grid & ~self.inverse.singular, 1, 1e-6)
-        bottom = np.where(np.isfinite(bottom), bottom, settled)
-        return np.clip(bottom, LEAST_LAM, top / 10), top, sure
+        sure = np.isfinite(bottom) | self.placement.on_grid | self.decides_rank | full
+        bottom = np.where(np.isfinite(bottom), bottom, self.settled_lam)
+        return np.clip(bottom, LEAST_LAM, top / 10), top, sure & (bottom >= LEAST_LAM)
 
     @cached_property
     def recovery(self) -> Recoverability:
@@ -136,6 +145,7 @@ class Analysis:
             radius[windows.row[order]] = best.radius[order]
         recoverable = radius > 0
         empty = complete & (np.bincount(windows.row, minlength=rows) == 0)
+        empty &= ~self.placement.many_ties
         return Recoverability(windows, recoverable, recoverable | empty, lam, radius)
 
 

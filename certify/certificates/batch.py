@@ -7,7 +7,7 @@ import numpy as np
 
 from certify import arithmetic
 from certify.certificates.analysis import Analysis, Ladder
-from certify.certificates.placement import Placement, place
+from certify.certificates.placement import MAX_FREE_TIES, Placement, place
 from certify.designs.grid_design import GridDesign
 from certify.inputs import Array
 
@@ -15,7 +15,6 @@ from certify.inputs import Array
 CERTIFICATE_ENTRIES = 2**20
 WINDOW_ENTRIES = 2**22
 BALL_ENTRIES = 2**16
-MAX_FREE_TIES = 6
 
 
 @dataclass(frozen=True)
@@ -54,8 +53,11 @@ def best_placement(design: GridDesign, positions: Array, amplitudes: Array) -> P
     pattern = np.arange(len(rows)) - (patterns.cumsum() - patterns)[rows]
     bit = (ties.cumsum(-1) - 1).clip(0, MAX_FREE_TIES - 1)[rows]
     upward = ((pattern[:, None] >> bit) & ties[rows]).astype(bool).reshape(-1, *positions.shape[1:])
-    tried = _verdicts(design, place(design, positions[rows], amplitudes[rows], upward), True)
-    order = np.lexsort((-pattern, 2 * tried.recoverable + ~tried.decided))
+    tried_cells = place(design, positions[rows], amplitudes[rows], upward)
+    tried = _verdicts(design, tried_cells, True)
+    order = np.lexsort(
+        (-pattern, 4 * tried.recoverable + 2 * ~tried.decided - tried_cells.shares_a_cell)
+    )
     best = np.zeros(positions.shape, bool)
     best[rows[order]] = upward[order]  # the last assignment to a row is its best
     return place(design, positions, amplitudes, best)
@@ -71,19 +73,21 @@ def _verdicts(design: GridDesign, placement: Placement, windows: bool) -> Verdic
         ic_holds=np.zeros(rows, bool),
         ic_decided=shared.copy(),
         recoverable=np.zeros(rows, bool),
-        decided=shared.copy(),
+        decided=shared & ~placement.many_ties,
         lam=np.full(rows, np.nan),
         noise_radius=np.zeros(rows),
     )
+    done = shared.copy()
     for bits in ladder.precisions(windows=False):
-        searching = ~out.decided & (windows and bits in ladder.precisions(windows=True))
+        searching = ~done & (windows and bits in ladder.precisions(windows=True))
         with arithmetic.precision(bits) as lift:
             for search, pending in ((True, searching), (False, ~searching & ~out.ic_decided)):
                 entries = WINDOW_ENTRIES if search else CERTIFICATE_ENTRIES
                 entries = BALL_ENTRIES if bits > arithmetic.FLOAT_BITS else entries
                 for chunk in _chunks(placement, pending, entries // ladder.cross_entries):
                     _record(out, chunk, ladder.analyse(placement.take(chunk), bits, lift), search)
-        if out.ic_decided.all() and (out.decided.all() or not windows):
+        done |= out.decided | (placement.many_ties & out.ic_decided)
+        if out.ic_decided.all() and (done.all() or not windows):
             break
     return out
 

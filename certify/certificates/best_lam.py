@@ -28,7 +28,9 @@ def best_lams(path: Path, windows: Windows) -> Choice:
     It is about concave, with a kink at its top. Chords on either side of the best sample then
     bound it from above, and meet near the kink: exactly on it for the Lasso.
     """
-    lam = windows.low[:, None] + np.outer(windows.high - windows.low, np.arange(7) / 6)
+    # C-BP's radius dips to 0 wherever a cell changes columns, so it has several tops.
+    parts = 24 if path.nonnegative else 6
+    lam = windows.low[:, None] + np.outer(windows.high - windows.low, np.arange(parts + 1) / parts)
     radius = np.zeros(lam.shape)
     radius[:, 1:-1] = noise_radii(path, windows.row, lam[:, 1:-1])
     lam, radius = (np.pad(v, ((0, 0), (1, 1)), constant_values=np.nan) for v in (lam, radius))

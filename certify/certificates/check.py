@@ -115,7 +115,9 @@ def _report(
         from certify.certificates.theorem import stability_theorem
 
         notes.append("The windows and the noise figures are floating point, with rounding bounded.")
-        theorem = stability_theorem(case, certificate_bits, found.windows) if ic.holds else None
+        if ic.holds:
+            sampling_bits = _certificate_precision(case, rigorous=False)
+            theorem = stability_theorem(case, certificate_bits, sampling_bits, found.windows)
     return Report(
         **vars(found),
         ic=ic,
@@ -161,6 +163,9 @@ def _outcome(
         with case.analysis(bits) as analysis:
             found = analysis.recovery
             blur = found.windows.blur[0]
+            if case.placement.many_ties[0] and not len(found.windows.row):
+                reason = "Too many spikes lie on the borders of cells to try every choice of cells."
+                return Outcome(None, reason, breaking_noise=None), bits
             polish = (cheap and blur > EDGE_ACCURACY) or np.isinf(blur)
             if not found.decided[0] or (polish and bits < precisions[-1]):
                 continue
@@ -211,7 +216,7 @@ def _p0(analysis: Analysis) -> Array | None:
     if not analysis.inverse.known[0]:
         return None
     if design.operator.shape is not None:
-        return to_float(dual_vector(analysis).samples()).reshape(design.operator.shape)
+        return to_float(dual_vector(analysis).samples).reshape(design.operator.shape)
     u = analysis.columns.native_vectors(analysis.certificate.coefficients.reshape(spikes, -1)).T
     if design.nonnegative:
         u = np.stack([u[0] + u[1], (u[0] - u[1]) * design.grid.lifted_step(u) / 2])

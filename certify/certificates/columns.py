@@ -5,7 +5,6 @@ downstream is real. Arrays over the whole grid end in the axes (q, n): a group's
 """
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,8 @@ from certify import arithmetic
 from certify.designs import frames
 from certify.designs.grid_design import GridDesign, between_frames
 from certify.inputs import Array
+from certify.model.kernel import TranslationInvariant
+from certify.model.operator import factors
 
 # An inner product of unit vectors is off by at most this many ulps, with positions held fixed.
 ULPS_AN_ENTRY = 32
@@ -29,6 +30,8 @@ class GridColumns:
         is_complex: Whether coefficients are complex.
         size: q, the number of real coefficients in a cell.
         rounding: A bound on the error of an inner product, relative to the two norms.
+        own: (n, q, q) Γⱼ*Γⱼ.
+        largest_norm: Gershgorin's bound on every ‖Γⱼ‖; for C-BP, on every column's norm.
     """
 
     def __init__(
@@ -36,13 +39,22 @@ class GridColumns:
     ) -> None:
         self.design = design
         self.points = design.grid.lifted(np.arange(design.grid.size), lift(0.0))
-        self.local = frames.geometry(design.operator, self.points)
-        self.frames = design.frame_from(self.local, self.points)
+        uniform = all(isinstance(part, TranslationInvariant) for part in factors(design.operator))
+        distinct = self.points[:1] if uniform else self.points
+        local = frames.geometry(design.operator, distinct)
+        frame = design.frame_from(local, distinct)
+        self.local = frames.Geometry(*map(self._on_grid, vars(local).values()))
+        self.frames = self._on_grid(frame)
         self.is_complex = (complex_data or design.operator.is_complex) and not design.nonnegative
         self.size = design.width * (1 + self.is_complex)
-        moved = 2 * (self.local.speed.max(0) * design.grid.magnitude).sum()
-        share = frames.metric_share(self.local).min() if design.method == "sr-lasso" else 1.0
+        moved = 2 * (local.speed.max(0) * design.grid.magnitude).sum()
+        share = frames.metric_share(local).min() if design.method == "sr-lasso" else 1.0
         self.rounding = float(arithmetic.epsilon(self.points) * (ULPS_AN_ENTRY + moved) / share)
+
+        jet = frame.shape[1]
+        own = self.real_matrix(arithmetic.adjoint(frame) @ local.pairs[:, :jet, :jet] @ frame)
+        self.own, sizes = self._on_grid(own), np.abs(arithmetic.to_float(own))
+        self.largest_norm = float(np.sqrt((sizes if design.nonnegative else sizes.sum(-1)).max()))
 
     def against_cells(self, cells: Array) -> Array:
         """Return ⟨column k of cells[i], column l of cell j⟩ with shape (i, k, l, j)."""
@@ -62,19 +74,8 @@ class GridColumns:
         correlations = (arithmetic.adjoint(self.frames) @ jets).transpose(2, 0, 1)
         return self.real_vectors(correlations).swapaxes(1, 2)
 
-    @cached_property
-    def own(self) -> Array:
-        """Γⱼ*Γⱼ for every cell, with shape (n, q, q)."""
-        jet = self.frames.shape[1]
-        pairs = self.local.pairs[:, :jet, :jet]
-        return self.real_matrix(arithmetic.adjoint(self.frames) @ pairs @ self.frames)
-
-    @cached_property
-    def largest_norm(self) -> float:
-        """A bound on every ‖Γⱼ‖, by Gershgorin's theorem; for C-BP, on every column's norm."""
-        own = np.abs(arithmetic.to_float(self.own))
-        squares = own if self.design.nonnegative else own.sum(-1)
-        return float(np.sqrt(squares.max()))
+    def _on_grid(self, field: Array) -> Array:
+        return np.broadcast_to(field, (len(self.points), *field.shape[1:]))
 
     def real_matrix(self, matrix: Array) -> Array:
         """Return the matrix that acts on real coefficients as `matrix` does on the design's."""

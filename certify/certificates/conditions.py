@@ -40,7 +40,7 @@ def pseudo_inverse(gram: Array, rounding: float, kernel: Array | None = None) ->
     """Return K† = (K + P)⁻¹ − P, for the projector P on K's kernel (by default 0)."""
     size = gram.shape[-1]
     matrix = arithmetic.inverse(gram) if kernel is None else arithmetic.inverse(gram + kernel)
-    squares = arithmetic.to_float(np.diagonal(gram, axis1=1, axis2=2))
+    squares = np.abs(arithmetic.to_float(np.diagonal(gram, axis1=1, axis2=2)))
     diagonal = arithmetic.to_float(np.diagonal(matrix, axis1=1, axis2=2))
     with np.errstate(over="ignore", invalid="ignore"):
         trace = np.einsum("rk,rk->r", squares, np.abs(diagonal))

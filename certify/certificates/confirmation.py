@@ -4,6 +4,7 @@ import numpy as np
 
 from certify.certificates.case import Case, Noise
 from certify.designs.base import Observation
+from certify.errors import InputError
 from certify.inputs import Array
 
 # The optimality residual asked of the solver, as a share of the predicted margin.
@@ -36,7 +37,10 @@ def confirm(
     """
     if margin < LEAST_MARGIN:
         return None, None
-    solution = case.solve(data, lam, RESIDUAL_SHARE * margin / min(growth, 1e4))
+    try:
+        solution = case.solve(data, lam, RESIDUAL_SHARE * margin / min(growth, 1e4))
+    except InputError:  # the data are outside the solver's range of sizes
+        return None, None
     right = np.array_equal(solution.support, np.sort(case.cells))
     rounding = 64 * np.finfo(float).eps * np.sqrt(data.energy) / lam
     residual = max(solution.optimality, rounding)

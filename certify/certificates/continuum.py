@@ -8,24 +8,16 @@ import numpy as np
 from certify import arithmetic
 from certify.arithmetic import to_float
 from certify.certificates.vanishing import Vanishing
-from certify.designs import frames
-from certify.display import point
-from certify.errors import InputError
 from certify.inputs import Array
-from certify.model.grid import Grid
-from certify.model.operator import Operator
 from certify.solvers.peaks import find_peaks
-from certify.solvers.region import Region
 from certify.solvers.scan import Scan
+from certify.solvers.signal import Samples
 
-# An open side is followed outward, in strides that grow, until the spikes' atoms no longer reach.
-STRIDE_GROWTH = 1.3
-MAX_STRIDES = 30
-FAINT = 0.05
-QUIET_STRIDES = 3
 # Between close spikes η_V varies on the scale of their distance, so it is sampled on every scale.
 RADII_AN_OCTAVE = {1: 12, 2: 2, 3: 1}
 OUTER_RADIUS = 1.5
+# Peaks come highest first, and only the highest are examined in full precision.
+MAX_PEAKS_A_SPIKE = 20
 # Peaks are located in float64, which leaves their height this uncertain.
 PEAK_ACCURACY = 1e-12
 
@@ -39,62 +31,6 @@ class Summit:
     sure: bool
 
 
-def region_of(certificate: Vanishing, x: Array, grid: Grid | None) -> tuple[Region, bool]:
-    """Return where spikes may lie, and whether that is all that matters of an unbounded side.
-
-    It is the grid's span, or else the operator's extent, or else as far as the spikes are felt.
-    """
-    operator, width = certificate.p.operator, 1 / certificate.speed.min(0)
-    if grid is not None:
-        region = Region.of(operator, grid)
-        outside = (np.abs(region.offset(region.place(x), x)) > 1e-9 * width).any(-1)
-        if outside.any():
-            raise InputError(f"the spike at x = {point(x[outside][0])} lies outside {grid!r}")
-    ends, closed = [], True
-    for axis, known in enumerate(operator.extent):
-        low, high = x[:, axis].min(), x[:, axis].max()
-        if grid is not None:
-            known = region.start[axis], region.stop[axis]
-        if known is None:
-            (low, ended), (high, also) = (_reach(certificate, x, axis, side) for side in (-1, 1))
-            ends.append((low, high))
-            closed &= ended and also
-        elif operator.periods[axis] is not None:
-            ends.append(known)
-        else:  # η_V's conditions are those of spikes inside the region, not on its wall
-            room = 0.01 * width[axis]
-            ends.append((min(known[0], low - room), max(known[1], high + room)))
-    return Region.of(operator, ends), closed
-
-
-def _reach(certificate: Vanishing, x: Array, axis: int, side: int) -> tuple[float, bool]:
-    """Walk outward until η_V has died down, or the atom has stopped changing or vanished."""
-    operator: Operator = certificate.p.operator
-    edge = float(side * (side * x[:, axis]).max())
-    stride, quiet = 1 / certificate.speed[:, axis].min(), 0
-    for _ in range(MAX_STRIDES):
-        trial = x.copy()
-        trial[:, axis] = edge + side * stride
-        try:
-            with np.errstate(over="ignore", invalid="ignore"):
-                local = frames.geometry(operator, trial)
-        except InputError:
-            return edge + side * stride / 1000, True
-        speed = np.sqrt(np.abs(local.metric[:, axis, axis]).max())
-        if (
-            speed < 1e-3 * certificate.speed[:, axis].min()
-            or frames.metric_share(local).min() < 1e-10
-        ):
-            return edge + side * stride / 1000, True
-        eta = to_float(certificate.p.eta(arithmetic.like(certificate.p.centres, trial), 1))
-        envelope = np.hypot(np.abs(eta[:, 0]), np.abs(eta[:, 1 + axis]) / speed).max()
-        edge, stride = trial[0, axis], stride * STRIDE_GROWTH
-        quiet = quiet + 1 if envelope < FAINT else 0
-        if quiet == QUIET_STRIDES:
-            return float(edge), True
-    return float(edge), False
-
-
 def summit(certificate: Vanishing, x: Array, scan: Scan) -> Summit:
     """Return the highest |η_V| at a peak other than the spikes x, or above 1 beside one."""
     p, region = certificate.p, scan.region
@@ -104,8 +40,15 @@ def summit(certificate: Vanishing, x: Array, scan: Scan) -> Summit:
             np.linalg.norm(region.offset(points[:, None], x) * certificate.speed, axis=-1)
         )
 
-    def correlate(points: Array, order: int) -> Array:
-        return to_float(p.correlate(arithmetic.like(p.centres, points), order))
+    # Samples of p are small however large its coefficients are, so floats can search them.
+    on_grid = None
+    if p.operator.shape is not None:
+        samples = Samples(p.operator, to_float(p.samples))
+        correlate, on_grid = samples.correlate, samples.correlate_grid
+    else:
+
+        def correlate(x: Array, order: int = 0) -> Array:
+            return to_float(p.correlate(arithmetic.like(p.centres, x), order))
 
     gaps = np.where(np.eye(len(x), dtype=bool), np.inf, widths_apart(x)).min(-1)
     own = np.minimum(gaps, 1) / 16
@@ -114,10 +57,10 @@ def summit(certificate: Vanishing, x: Array, scan: Scan) -> Summit:
     ring_margins, ring_errors = certificate.margins(around)
     # In one dimension the rings are dense. In more, a ridge may pass between them: climb from them.
     seeds = around if x.shape[1] > 1 else around[ring_margins < 0]
-    found = [find_peaks(scan, correlate).points]
+    found = [find_peaks(scan, correlate, on_grid)]
     if len(seeds):
-        found.append(find_peaks(scan, correlate, known=seeds, above=np.inf).points)
-    peaks = np.concatenate(found)
+        found.append(find_peaks(scan, correlate, on_grid, known=seeds, above=np.inf))
+    peaks = np.concatenate([top.points[: MAX_PEAKS_A_SPIKE * (len(x) + 1)] for top in found])
     distances = widths_apart(peaks)
     margins, errors = certificate.margins(peaks)
     ringed = (distances < OUTER_RADIUS).any(-1) & (x.shape[1] == 1)

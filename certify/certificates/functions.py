@@ -1,6 +1,7 @@
 """The functions η and f0 of a dual vector p, with their derivatives, in floats or balls."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -22,6 +23,8 @@ class DualVector:
 
     def correlate(self, x: Array, order: int) -> Array:
         """Return the jet of ⟨φ, p⟩ at the points (n, d)."""
+        if self.operator.shape is not None:
+            return self.operator.correlate(self.samples, x, order)
         pairs = self.operator.inner(x, self.centres, order, self.order)
         return pairs.reshape(*pairs.shape[:2], self.weights.size) @ self.weights.ravel()
 
@@ -29,8 +32,9 @@ class DualVector:
         """Return the jet of η = ⟨φ̂, p⟩ at the points (n, d)."""
         return np.einsum("nb,nba->na", self.correlate(x, order), self.operator.normalizer(x, order))
 
+    @cached_property
     def samples(self) -> Array:
-        """Return p itself, flat, where the operator has samples."""
+        """p itself, flat, where the operator has samples."""
         return self.operator.combine(self.centres, self.weights, self.order)
 
     def f0(self, x: Array, order: int, tau: Array) -> Array:

@@ -25,6 +25,7 @@ from certify.inputs import Array
 # Where Γ_I has a kernel, z comes from a solver, so its signs reach the range of Γ_I* only so well.
 LARGEST_MISS = 1e-6
 ACCURACY = 1e-7
+MAX_NORM = 1e60
 
 Lift = Callable[[Any], Array]
 
@@ -89,6 +90,8 @@ def check_group_lasso(matrix: object, z: ArrayLike, groups: object = None) -> Gr
         raise InputError("z is 0: there is no support to check")
     if design.nonnegative and (z != np.abs(z)).any():
         raise InputError("this design is non-negative, so z must be real and ≥ 0")
+    if design.nonnegative and partition.count != design.columns:
+        raise InputError("a non-negative design has one column a group: leave groups out")
     support = _Support(design, partition, z)
     watched = np.setdiff1d(np.arange(partition.count), support.groups)
     scores = np.ones(partition.count)
@@ -109,7 +112,16 @@ class _Support:
         self.columns = partition.columns(self.groups)
         if len(self.columns) > MAX_COEFFICIENTS:
             raise InputError(f"the support may have at most {MAX_COEFFICIENTS:,} columns")
-        self.z = z[self.columns]
+        self.z, own = z[self.columns], partition.subset(self.groups)
+        # Powers of two, so that scaling each group to about 1 changes no digit.
+        self.exponents = -own.spread(np.frexp(np.maximum.reduceat(np.abs(self.z), own.starts))[1])
+        with np.errstate(over="ignore", invalid="ignore"):
+            self.gain = self._largest_norm(np.arange(partition.count))
+            own_gain = self._largest_norm(self.groups)
+        if not self.gain < MAX_NORM or (
+            own_gain < 1 / MAX_NORM and design.rows and self.atoms(self.columns).any()
+        ):
+            raise InputError(f"the columns' norms must be from {1 / MAX_NORM:g} to {MAX_NORM:g}")
         # A matrix of floats has a numerical rank. An operator's design has an exact one.
         self.exact = isinstance(design, GridDesign)
         self.is_complex = not design.nonnegative and np.iscomplexobj(
@@ -148,13 +160,14 @@ class _Support:
         """Return the projector on the kernel of Γ_I·basis, whose Gram matrix is given."""
         if self.exact:
             return conditions.kernel_projector(gram[None]) if last else None
+        weights = np.eye(len(gram)) if basis is None else to_float(basis)
         if self.design.rows is None:
-            factor = to_float(gram)
+            factor = weights.T @ self.realify(self.design.gram(self.columns, self.columns))
         else:
             atoms = self.atoms(self.columns)
             factor = interleave(atoms) if self.is_complex else np.vstack([atoms.real, atoms.imag])
-            factor = factor if basis is None else factor @ to_float(basis)
-        null = _null_space(factor)
+        # A column is measured against the terms that form it, which may cancel to rounding.
+        null = _null_space(factor @ weights, np.linalg.norm(factor, axis=0) @ np.abs(weights))
         return arithmetic.like(gram, null @ null.T)[None] if null.size else None
 
     def examine(
@@ -162,7 +175,9 @@ class _Support:
     ) -> tuple[GroupReport, Any]:
         """Return the report at this precision, and the groups still in doubt (None if done)."""
         partition, own = self.partition, self.partition.subset(self.groups, self.parts)
-        z = self.realify(lift(self.z / np.abs(self.z).max())[:, None])[:, 0]
+        z = self.realify(
+            (lift(self.z) * 2.0 ** (self.exponents // 2) * 2.0 ** -(-self.exponents // 2))[:, None]
+        )[:, 0]
         signs = z / own.spread(_norms(z, own))
         block, rounding = self.inner_products(np.r_[self.columns, partition.columns(watched)], lift)
         gram, cross = block[: len(z)], block[len(z) :]
@@ -190,7 +205,7 @@ class _Support:
         scores[watched] = to_float(values)
         scores[self.groups] = to_float(_norms(gram @ u, own))
         margins = to_float(1 - values)
-        gain = max(1.0, self._largest_norm(watched) / size**0.5)
+        gain = max(1.0, self.gain / size**0.5)
         floor = (
             np.finfo(float).eps
             * gain
@@ -249,12 +264,9 @@ def _norms(values: Array, groups: Groups) -> Array:
     )
 
 
-def _null_space(matrix: Array) -> Array:
+def _null_space(matrix: Array, norms: Array) -> Array:
     """Return an orthonormal basis of the numerical kernel, whatever the columns' scales."""
-    from scipy.linalg import null_space
-
-    norms = np.linalg.norm(matrix, axis=0)
     scale = np.where(norms > 0, norms, 1.0)
-    reduced = np.linalg.qr(matrix / scale, mode="r")
-    null = null_space(reduced, rcond=np.finfo(float).eps * max(matrix.shape)) / scale[:, None]
-    return np.linalg.qr(null)[0]
+    _, values, rows = np.linalg.svd(np.linalg.qr(matrix / scale, mode="r"))
+    rank = np.count_nonzero(values > np.finfo(float).eps * max(matrix.shape) * max(values[0], 1))
+    return np.linalg.qr(rows[rank:].T / scale[:, None])[0]

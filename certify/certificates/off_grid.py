@@ -11,11 +11,18 @@ from numpy.typing import ArrayLike
 
 from certify import arithmetic, inputs
 from certify.arithmetic import FLOAT_BITS, to_float
-from certify.certificates.analysis import DECISIVE_SHARE, LARGEST_MISS, MAX_COEFFICIENTS
+from certify.certificates.analysis import (
+    DECISIVE_SHARE,
+    DIGITS_BUDGET,
+    LARGEST_MISS,
+    MAX_COEFFICIENTS,
+    VERDICT_BUDGET,
+)
 from certify.certificates.conditions import PRECISIONS
-from certify.certificates.continuum import Summit, region_of, summit
+from certify.certificates.continuum import Summit, summit
 from certify.certificates.functions import user_points, user_values
 from certify.certificates.placement import checked_amplitudes
+from certify.certificates.region import region_of
 from certify.certificates.report import VERDICTS, Condition, position
 from certify.certificates.vanishing import Vanishing
 from certify.display import Result, point
@@ -33,7 +40,8 @@ from certify.solvers.sliding import minimise, peaks_of
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-ETA_ACCURACY = 1e-9
+# Bounds on the error of η_V: the one sought where bits come cheap, and the most that is searched.
+ETA_ACCURACY, LARGEST_ERROR = 1e-9, 1e-4
 # In several dimensions the search climbs in float64, and cannot see a ridge flatter than this.
 LEAST_CURVATURE = 1e-7
 SOLVER_GAP = 1e-10
@@ -165,9 +173,17 @@ def check_off_grid(
         )
     if len(np.unique(Region.of(operator, None).place(x), axis=0)) < len(x):
         raise InputError("two spikes have the same position: add their amplitudes")
-    for bits in PRECISIONS[rigorous:]:
+    # The search in balls costs about a product a sample, or twenty a spike, at each of its points.
+    work = (sum(operator.shape or ()) + 20 * len(x)) * 100 * len(x) * 10**operator.dimension + len(
+        x
+    ) ** 3
+    if rigorous and work + 500 * sum(operator.shape or ()) ** 2 > 10 * VERDICT_BUDGET:
+        raise InputError("this problem is too large to prove in ball arithmetic")
+    precisions = PRECISIONS[rigorous:] if rigorous or work < VERDICT_BUDGET else PRECISIONS[:1]
+    for bits in precisions:
         with _certificate(operator, spikes, bits) as certificate:
-            if certificate.error > ETA_ACCURACY and bits < PRECISIONS[-1]:
+            wanted = ETA_ACCURACY if work < DIGITS_BUDGET else LARGEST_ERROR
+            if certificate.error > wanted and bits < precisions[-1]:
                 continue
             report, final = _examine(certificate, spikes, grid, rigorous)
         if final:
@@ -181,7 +197,7 @@ def _examine(
     """Return the report at this precision, and whether more bits would be of no use."""
     operator, x, bits = certificate.p.operator, spikes.points, certificate.bits
     region, closed = region_of(certificate, x, grid)
-    scan, exists = Scan(operator, region), certificate.error <= ETA_ACCURACY
+    scan, exists = Scan(operator, region), certificate.error <= LARGEST_ERROR
     exists &= certificate.miss <= LARGEST_MISS
     top = (
         summit(certificate, x, scan)
@@ -203,9 +219,14 @@ def _examine(
         from certify.certificates.off_grid_proof import prove
 
         unbounded = grid is None and operator.extent[0] is None
-        outcome, why_not = prove(certificate, x[:, 0], region, unbounded)
-        proved, below = outcome is True, None if outcome is False else True
-        notes += [] if proved else [f"The search finds |η_V| < 1, but the proof fails: {why_not}."]
+        obstacle, witness = prove(certificate, x[:, 0], region, unbounded)
+        proved = obstacle is None
+        if witness is not None:
+            (margin,), (blur,) = certificate.margins(np.array([witness]))
+            proved, top = bool(margin < -blur), Summit(float(margin), np.array(witness), True)
+            below = False if proved else None
+        elif not proved:
+            notes.append(f"The search finds |η_V| < 1, but the proof fails: {obstacle}.")
     independent, weakest = certificate.injectivity
     recoverable = (
         False if False in (below, bent) else (below and bent and independent.holds) or None
@@ -266,7 +287,7 @@ def _p0(certificate: Vanishing) -> Array:
     p, shape = certificate.p, certificate.p.operator.shape
     if shape is None:
         return to_float(p.weights).T
-    return to_float(p.samples()).reshape(shape)
+    return to_float(p.samples).reshape(shape)
 
 
 def _lam_max(scan: Scan, spikes: Spikes) -> float:

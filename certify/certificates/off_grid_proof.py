@@ -5,11 +5,12 @@ near the spikes and G < 0 elsewhere.
 """
 
 import math
-from functools import partial
+from typing import NamedTuple
 
 from certify.certificates.vanishing import Vanishing
 from certify.inputs import Array
 from certify.model.kernel import Kernel
+from certify.model.operator import factors
 from certify.proofs.dual_bound import ROUGH_ATOMS, Excess, taylor_order
 from certify.proofs.search import ball
 from certify.solvers.region import Region
@@ -19,25 +20,28 @@ BOXES_AN_INTERVAL = 20_000
 MAX_TAIL_DOUBLINGS = 8
 
 
-def prove(
-    certificate: Vanishing, x: Array, region: Region, unbounded: bool
-) -> tuple[bool | None, str]:
-    """Decide whether |η_V| < 1 off the spikes x (s,) on the region, and say why if not proved.
+class Attempt(NamedTuple):
+    """What stood in the proof's way, if anything, and any point met at which |η_V| ≥ 1."""
+
+    obstacle: str | None
+    witness: tuple[float, ...] | None = None
+
+
+def prove(certificate: Vanishing, x: Array, region: Region, unbounded: bool) -> Attempt:
+    """Try to prove that |η_V| < 1 off the spikes x (s,) on the region.
 
     With `unbounded`, the proof covers a kernel's whole line.
     """
     p = certificate.p
     if not taylor_order(p.operator):
-        return None, ROUGH_ATOMS
-    correlate = (
-        p.correlate if p.operator.shape is None else partial(p.operator.correlate, p.samples())
-    )
-    excess = Excess(p.operator, correlate, certificate.squared_norm[0])
+        return Attempt(ROUGH_ATOMS)
+    excess = Excess(p.operator, p.correlate, certificate.squared_norm[0])
     start, stop = float(region.start[0]), float(region.stop[0])
-    if unbounded and isinstance(p.operator, Kernel):
-        reach = _tail(certificate, p.operator, max(x.min() - start, stop - x.max()))
+    kernel = factors(p.operator)[0]
+    if unbounded and isinstance(kernel, Kernel):
+        reach = _tail(certificate, kernel, max(x.min() - start, stop - x.max()))
         if reach is None:
-            return None, "the kernel's tail could not be bounded"
+            return Attempt("the kernel's tail could not be bounded")
         start, stop = x.min() - 1.01 * reach, x.max() + 1.01 * reach
 
     covered, width = [], float(1 / certificate.speed.max())
@@ -46,7 +50,7 @@ def prove(
         radius = next((r for r in radii if excess.on(ball((centre - r, centre + r)), 2) < 0), 0.0)
         # The 1% given up below must outweigh the rounding of the interval's ends.
         if radius < 1e3 * math.ulp(max(abs(centre), abs(place), abs(stop - start))):
-            return None, f"the curvature at x = {centre:.8g} could not be bounded"
+            return Attempt(f"the curvature at x = {centre:.8g} could not be bounded")
         covered.append((place - 0.99 * radius, place + 0.99 * radius))
     covered.sort()
     if region.wraps[0]:
@@ -54,8 +58,10 @@ def prove(
     lows, highs = [start] + [high for _, high in covered], [low for low, _ in covered] + [stop]
     for low, high in zip(lows, highs, strict=True):
         if low < high and not (found := excess.below_zero((low, high), BOXES_AN_INTERVAL)).below:
-            return found.below, found.reason or f"|η_V| reaches 1 at x = {found.where}"
-    return True, ""
+            return Attempt(
+                found.reason or "|η_V| reaches 1", found.where if found.below is False else None
+            )
+    return Attempt(None)
 
 
 def _tail(certificate: Vanishing, kernel: Kernel, reach: float) -> float | None:

@@ -10,7 +10,7 @@ from certify.certificates import adversary
 from certify.certificates.analysis import Analysis
 from certify.certificates.case import Case, Noise
 from certify.certificates.confirmation import confirm, seeded_noise
-from certify.certificates.path import ALIVE, CLEAN, Path, Probe
+from certify.certificates.path import ALIVE, CLEAN, LEAST_LAM, Path, Probe
 from certify.certificates.radius import Sensitivity
 from certify.certificates.report import describe_windows
 from certify.certificates.windows import find_windows
@@ -56,6 +56,7 @@ def shared_cell(case: Case) -> Outcome:
 def without_window(case: Case, analysis: Analysis) -> Outcome:
     """Return the no of a configuration with no window, naming the spike and the cell at fault."""
     path, (bottom, top, _) = analysis.path, analysis.span
+    bottom = np.clip(analysis.settled_lam, LEAST_LAM, bottom)
     alive = find_windows(path, bottom, top, watched=(ALIVE,))
     low, high = (alive.low[-1], alive.high[-1]) if len(alive.row) else (0.0, top[0] / 10)
     lam = max(0.9 * high, (low + high) / 2)

@@ -22,6 +22,8 @@ CLEAN, ALIVE = 0, 1
 BLOCK_ENTRIES = 2**19
 # Relative to the amplitudes. Its square must not underflow.
 LEAST_LAM = 1e-140
+# A gap above this share of the terms that form it has ten good digits in float64.
+SCREENED_SHARE = 1e-5
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,7 @@ class Path:
         rounding: (rows,) a bound on the relative error of an entry of these arrays.
         data_size: (rows,) the size of the terms that cancel in Γ*w; 0 on the grid.
         conditioning: (rows,) a bound on 1/σ_min(Γ_I).
+        rough_cross: `cross` in floats, where it holds balls.
     """
 
     columns: GridColumns
@@ -73,6 +76,7 @@ class Path:
     rounding: Array
     data_size: Array
     conditioning: Array
+    rough_cross: Array | None
 
     @property
     def nonnegative(self) -> bool:
@@ -81,7 +85,7 @@ class Path:
 
     def take(self, rows: Array | slice) -> "Path":
         """Return the path of some rows, which may repeat."""
-        fields = {k: v for k, v in vars(self).items() if k != "columns" and len(v) > 1}
+        fields = {k: v for k, v in vars(self).items() if isinstance(v, np.ndarray) and len(v) > 1}
         return replace(self, **{name: field[rows] for name, field in fields.items()})
 
     def on_support(self, correlations: Array) -> Array:
@@ -93,6 +97,39 @@ class Path:
         fitted = change @ self.cross.reshape(*self.cross.shape[:2], -1)
         fitted = fitted.reshape(*fitted.shape[:2], *self.cross.shape[2:])
         return np.subtract(self.remainder[:, None], fitted, out=fitted)
+
+    def gaps(self, lam: Array, change: Array) -> Array:
+        """Return λ − ‖cⱼ‖ as floats (rows, L, 1, n); for C-BP, λ − c by column (rows, L, 2, n).
+
+        With balls, floats screen the cells, and only those that they blur are redone.
+        """
+
+        def gaps(lam: Array, c: Array) -> Array:
+            return to_float(lam - (c if self.nonnegative else scores(c, False)[..., None, :]))
+
+        if self.rough_cross is None:
+            return gaps(lam[..., None, None], self.correlations(change))
+        rough = replace(self, cross=self.rough_cross, remainder=to_float(self.remainder))
+        found = gaps(to_float(lam)[..., None, None], rough.correlations(to_float(change)))
+        mass = np.abs(rough.remainder).max((1, 2))[:, None] + to_float(lam)
+        mass += self.columns.largest_norm**2 * np.abs(to_float(change)).sum(-1)
+        blurred = (np.abs(found) < SCREENED_SHARE * mass[..., None, None]).any(-2)
+        row, column, cell = np.nonzero(blurred)
+        exact = self.correlations_at(change, row, column, cell)[..., None]
+        found[row, column, :, cell] = gaps(lam[row, column, None, None], exact)[..., 0]
+        return found
+
+    def correlations_at(self, change: Array, row: Array, column: Array, cell: Array) -> Array:
+        """Return `correlations(change)[row, column, :, cell]`, computing only those."""
+        cross = self.cross[row % len(self.cross), :, :, cell]
+        fitted = np.einsum("...k,...kq->...q", change[row, column], cross)
+        return self.remainder[row % len(self.remainder), :, cell] - fitted
+
+    def least_squares(self) -> Array:
+        """Return the coefficients (rows, s, q) that fit y best on the support."""
+        inside = self.on_support(self.remainder)
+        fit = restricted.apply(self.inverse, inside.reshape(len(inside), -1))
+        return self.target + fit.reshape(inside.shape)
 
     def highest_lam(self) -> Array:
         """Return a λ above which the restricted minimiser is 0."""
@@ -118,7 +155,7 @@ class Path:
         growth = 1 + gain * np.sqrt(k) * self.conditioning
         mass = self.data_size + np.abs(to_float(fit)).sum(-1) * (self.data_size > 0)
         seen = (left > 10 * self.rounding * gain**2 * mass * growth) & (self.data_size > 0)
-        return np.where(seen, np.maximum(left / (2 * growth), LEAST_LAM), np.nan)
+        return np.where(seen, left / (2 * growth), np.nan)
 
     def blocks(self, rows: Array, count: int) -> list[tuple[slice, slice]]:
         """Split `count` values of λ for each of `rows` into blocks of bounded memory."""
@@ -156,7 +193,7 @@ class Path:
         if self.nonnegative:
             solution = restricted.solve_nonnegative(*problem)
         else:
-            solution = restricted.solve_groups(*problem, self._guess(remainder, floats))
+            solution = restricted.solve_groups(*problem, self._guess(floats))
         change, rate = (v.reshape(*lam.shape, -1) for v in (solution.change, solution.rate))
         active = solution.active.reshape(*lam.shape, -1)
         groups = (*lam.shape, spikes, size)
@@ -176,11 +213,9 @@ class Path:
         signs = to_float(inside / lam[..., None, None]).reshape(change.shape).clip(-1, 1)
         return Probe(margins, slopes, errors, culprits, signs, change, active)
 
-    def _guess(self, remainder: Array, lam: Array) -> Array:
+    def _guess(self, lam: Array) -> Array:
         """Return ‖zᵢ‖/λ as it would be if the signs stayed those of the least-squares fit."""
-        fit = self.target + restricted.apply(self.inverse, remainder).reshape(
-            -1, *self.target.shape[1:]
-        )
+        fit = self.least_squares()
         sizes, signs = to_float(arithmetic.norm(fit)), to_float(score_gradients(fit, False))
         # Holding the signs leaves one unknown a spike, whose Gram matrix is that of (N).
         shrinkage = arithmetic.solve(
@@ -192,11 +227,11 @@ class Path:
         return guess.reshape(lam.size, -1)
 
     def _clean(self, lam: Array, change: Array, rate: Array) -> tuple[Array, Array, Array]:
-        correlations = self.correlations(change)
-        gaps = to_float(lam[..., None] - scores(correlations, self.nonnegative))
+        gaps = self.gaps(lam, change)
+        gaps = gaps.min(-2) if self.nonnegative else gaps[..., 0, :]
         cell = off_support(gaps, self.cells, np.inf).argmin(-1)
         rows, columns = np.arange(len(lam))[:, None], np.arange(lam.shape[1])
-        worst = correlations[rows, columns, :, cell]
+        worst = self.correlations_at(change, rows, columns, cell)
         cross = self.cross[rows % len(self.cross), :, :, cell]
         moving = worst + lam[..., None] * np.einsum("rlk,rlkq->rlq", rate, cross)
         slope = -to_float((score_gradients(worst, self.nonnegative) * moving).sum(-1))
@@ -244,4 +279,5 @@ def noiseless_path(supports: Supports, inverse: Inverse, on_grid: Array) -> Path
         rounding=columns.rounding ** np.where(inverse.singular, 0.5, 1),
         data_size=2 * np.abs(to_float(target)).sum((1, 2)) * ~on_grid,
         conditioning=inverse.conditioning / inverse.norms.min(-1),
+        rough_cross=to_float(cross) if arithmetic.is_ball(cross) else None,
     )

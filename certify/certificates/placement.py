@@ -12,6 +12,7 @@ from certify.inputs import Array
 
 # A change of units moves a position and the grid by a few roundings each.
 SNAP_ULPS = 8
+MAX_FREE_TIES = 8
 # Squares of amplitudes, and of their ratios, must stay within the range of a float.
 AMPLITUDE_RANGE = (1e-100, 1e100)
 MAX_AMPLITUDE_RATIO = 1e50
@@ -45,6 +46,11 @@ class Placement:
     def ties(self) -> Array:
         """Where a coordinate lies on the border of two cells."""
         return np.abs(self.snapped) == 0.5
+
+    @property
+    def many_ties(self) -> Array:
+        """The rows with more ties than are tried one by one, which therefore never get a no."""
+        return np.asarray(self.ties.sum((1, 2)) > MAX_FREE_TIES)
 
     @property
     def on_grid(self) -> Array:

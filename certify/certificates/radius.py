@@ -47,22 +47,17 @@ class Sensitivity:
         self.inside = np.asarray((probe.margins > probe.errors).all(-1))
         blur = lam[..., None] * probe.errors
         z = path.target[:, None] + probe.change.reshape(*lam.shape, *path.target.shape[1:])
-        self.correlations, self.cross = path.correlations(probe.change), path.cross
-        self.own = midpoint(path.columns.own)
         lifted = midpoint(arithmetic.like(z, lam))
+        gaps = path.gaps(lifted, probe.change).reshape(*lam.shape, -1)
+        self.z, self.cross, self.own = z, path.cross, path.columns.own
         if path.nonnegative:
             self._split_cells()
-            self.z = z.reshape(*lam.shape, -1, 1)
-            gaps = to_float(lifted[..., None] - self.correlations[..., 0, :])
-            columns = (path.cells[..., None] + np.array([0, path.cross.shape[-1]])).reshape(
-                len(path.cells), 1, -1
-            )
+            columns = path.cells[..., None] + np.array([0, path.cross.shape[-1]])
+            columns = columns.reshape(len(path.cells), 1, -1)
             kept = np.take_along_axis(gaps, columns, -1)
             np.put_along_axis(gaps, columns, np.where(probe.active, np.inf, kept), -1)
         else:
-            self.z = z
-            lengths = arithmetic.norm(self.correlations.swapaxes(-1, -2))
-            gaps = off_support(to_float(lifted[..., None] - lengths), path.cells, np.inf)
+            off_support(gaps, path.cells, np.inf)
         self.gaps = np.maximum(gaps - blur[..., CLEAN, None], 0)
 
         active = probe.active & self.inside[..., None]
@@ -72,7 +67,7 @@ class Sensitivity:
         self.vanishing = np.where(active, sure_sizes / np.where(active, spread, 1), np.inf)
 
     def _split_cells(self) -> None:
-        self.correlations = self.correlations.reshape(*self.lam.shape, 1, -1)
+        self.z = self.z.reshape(*self.lam.shape, -1, 1)
         self.cross = self.cross.reshape(*self.cross.shape[:2], 1, -1)
         self.own = np.diagonal(self.own, axis1=1, axis2=2).T.reshape(-1, 1, 1)
 
@@ -99,11 +94,12 @@ class Sensitivity:
 
     def response(self, cells: Array) -> tuple[Array, Array]:
         """Return Bⱼ* (rows, L, k, q, M) and sign(cⱼ) (rows, L, q, M), for cells (rows, M)."""
-        near = _at(self.correlations, cells)
         if self.path.nonnegative:
-            units = np.ones(near.shape)
+            units = np.ones((*self.lam.shape, 1, cells.shape[-1]))
         else:
-            units = score_gradients(near.swapaxes(-1, -2), nonnegative=False).swapaxes(-1, -2)
+            rows, columns = np.indices((*self.lam.shape, 1), sparse=True)[:2]
+            near = self.path.correlations_at(self.probe.change, rows, columns, cells[:, None])
+            units = score_gradients(near, nonnegative=False).swapaxes(-1, -2)
         return _times(self.inverse, _at(self.cross, cells)[:, None]), units
 
     def appearing(self, cells: Array, *, first_order: bool = False) -> Array:
@@ -138,7 +134,7 @@ class Sensitivity:
         """Return ‖Lⱼ*sign(cⱼ)‖² and a bound on ‖Lⱼ‖², for Lⱼ = Γⱼ* − BⱼΓ_I* with this Bⱼ*."""
         path, gain = self.path, self.path.columns.largest_norm
         rest = _times(path.gram[:, None], absorbed) - 2 * _at(self.cross, cells)[:, None]
-        own = self.own[cells].transpose(0, 2, 3, 1)[:, None]
+        own = midpoint(self.own[cells]).transpose(0, 2, 3, 1)[:, None]
         square = own + np.einsum("rlkam,rlkbm->rlabm", absorbed, rest)  # LⱼLⱼ*, up to symmetry
         radial = np.einsum("rlam,rlam->rlm", units, np.einsum("rlabm,rlbm->rlam", square, units))
         pad = path.rounding * path.gram.shape[-1] * (gain + gain**2 * path.conditioning) ** 2

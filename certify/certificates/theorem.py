@@ -12,6 +12,7 @@ from certify import arithmetic
 from certify.arithmetic import to_float
 from certify.certificates.analysis import Analysis
 from certify.certificates.case import Case, dual_vector
+from certify.certificates.functions import DualVector
 from certify.certificates.report import describe_windows
 from certify.designs.grid_design import GridDesign, between_frames
 from certify.display import Result
@@ -71,21 +72,27 @@ class Theorem2(Result):
         return [("constants", f"{figures} (sampled, in floating point)")] if figures else []
 
 
-def stability_theorem(case: Case, bits: int, exact: tuple[tuple[float, float], ...]) -> Theorem2:
-    """Evaluate Theorem 2 where (IC) holds."""
+def stability_theorem(
+    case: Case, bits: int, sampling_bits: int, exact: tuple[tuple[float, float], ...]
+) -> Theorem2:
+    """Evaluate Theorem 2 where (IC) holds. f0 is sampled with the fewer bits, which is faster."""
     if case.design.nonnegative or case.design.grid.dimension > 1:
         return Theorem2(False, "It covers the Lasso and SR-Lasso in one dimension only.", exact)
+    with case.analysis(sampling_bits) as sampled:
+        p0 = dual_vector(sampled)
     with case.analysis(bits) as analysis:
         if analysis.inverse.singular[0]:
             return Theorem2(False, "Its constant C is not explicit where Γ_I has a kernel.", exact)
         try:
-            return _evaluate(analysis, exact)
+            return _evaluate(analysis, p0, exact)
         except InputError as error:
             return Theorem2(False, f"It needs f0″, but {error}.", exact)
 
 
-def _evaluate(analysis: Analysis, exact: tuple[tuple[float, float], ...]) -> Theorem2:
-    design, p0 = analysis.columns.design, dual_vector(analysis)
+def _evaluate(
+    analysis: Analysis, p0: DualVector, exact: tuple[tuple[float, float], ...]
+) -> Theorem2:
+    design = analysis.columns.design
     grid, centres = design.grid, design.grid.at(analysis.supports.cells[0])[:, 0]
     width = 1 / float(np.sqrt(to_float(analysis.columns.local.metric).max()))
     h, start, stop = float(grid.step[0]), grid.start[0], grid.stop[0]

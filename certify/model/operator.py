@@ -164,6 +164,16 @@ class Operator(ABC):  # noqa: B024 (a subclass supplies either `jets` or `inner`
             yield rows[..., start : start + length, :]
 
 
+def factors(operator: Operator) -> list[Operator]:
+    """Return, for each axis, the operator or else the factor of a `Product` that holds it."""
+    parts = getattr(operator, "factors", None)
+    return (
+        [one for part in parts for one in factors(part)]
+        if parts
+        else [operator] * operator.dimension
+    )
+
+
 def sample_points(values: object, name: str = "samples") -> Array:
     """Return a checked, read-only vector of sample locations."""
     samples = inputs.reals(values, name)

@@ -14,7 +14,7 @@ GRID = ct.Grid(-10, 16, 27)
 SAMPLES = np.linspace(0, 1, 20)
 
 
-@pytest.mark.parametrize("seed", [*range(12), *range(13, 40), 1398])
+@pytest.mark.parametrize("seed", range(60))
 def test_random_problems_agree_with_mpmath_and_the_full_solver(seed):
     tally, faults = audit(seed)
     assert faults == []
@@ -179,3 +179,35 @@ def test_reports_survive_json_and_pickle(name):
 def test_bad_input_is_named(spikes, options, message):
     with pytest.raises(ct.InputError, match=message):
         ct.check(ct.GaussianKernel(1), spikes, **{"grid": GRID, **options})
+
+
+def test_the_breaking_noise_of_a_fine_grid_is_summed_before_it_is_rounded():
+    blur, grid = ct.GaussianBlur(np.linspace(-5, 5, 21), 1), ct.Grid(-0.003, 0.003, 7)
+    report = ct.check(blur, ct.Spikes([0.0002]), grid, method="cbp")
+    assert np.linalg.norm(report.worst_noise()) == pytest.approx(report.breaking_noise, rel=1e-12)
+
+
+def test_a_coarse_grid_has_its_window_far_below_the_amplitudes():
+    kernel, grid = ct.GaussianKernel(1), ct.Grid(0, 200, 3)
+    report = ct.check(kernel, ct.Spikes([7, 100]), grid, method="lasso")
+    np.testing.assert_allclose(report.windows, [(0, np.exp(-(7**2) / 2))], rtol=1e-9)
+    assert ct.check(kernel, ct.Spikes([27, 100]), grid, method="lasso").recoverable is None
+
+
+def test_many_ties_never_give_a_wrong_no():
+    def check(pairs):
+        x = (20 * np.arange(pairs)[:, None] + [0.5, 3.5]).ravel()
+        return ct.check(ct.GaussianKernel(1), ct.Spikes(x), ct.Grid(-5, 100, 106), method="lasso")
+
+    assert check(4).recoverable is True
+    assert check(5).recoverable is None
+
+
+def test_a_weak_spike_vanishes_before_the_strong_ones_remainder():
+    spikes = ct.Spikes([0.1, 10.3], [1e-3, 1])
+    assert "x = 0.1 vanishes before" in ct.check(ct.GaussianKernel(1), spikes, GRID).reason
+
+
+def test_amplitudes_beyond_the_solvers_range_keep_their_verdict():
+    report = ct.check(ct.GaussianKernel(1), ct.Spikes([0.1, 5.1], [1e60, 1e60]), GRID)
+    assert report.recoverable is True

@@ -95,3 +95,24 @@ def test_a_kernels_design_raises_its_precision():
 def test_bad_input_is_named(z, message):
     with pytest.raises(ct.InputError, match=message):
         ct.check_group_lasso(np.eye(2), z, 1)
+
+
+def test_a_score_of_exactly_one_fails():
+    assert ct.check_group_lasso([[1, 0, 0.2], [0, 1, 1]], [5, 12, 0], [0, 0, 1]).ic.holds is False
+
+
+def test_a_sign_in_the_kernel_of_its_group_fails_n():
+    a, b, c = np.random.default_rng(0).normal(size=(3, 5))
+    matrix = np.column_stack([a, 3 * a, b, c])
+    for form in (matrix, ct.Gram(matrix.T @ matrix)):
+        assert ct.check_group_lasso(form, [3, -1, 0, 0], 2).nullspace.holds is False
+
+
+def test_extreme_scales():
+    matrix = np.random.default_rng(0).normal(size=(9, 6))
+    plain = ct.check_group_lasso(matrix, [1, 2, 3, 4, 0, 0], 2)
+    tiny = ct.check_group_lasso(matrix, [1e-200, 2e-200, 3, 4, 0, 0], 2)
+    assert tiny.ic.value == pytest.approx(plain.ic.value)
+    for scale in (1e170, 1e-170):
+        with pytest.raises(ct.InputError, match="norms must be"):
+            ct.check_group_lasso(matrix * scale, [1, 2, 3, 4, 0, 0], 2)

@@ -67,7 +67,7 @@ def test_the_proof_refutes_a_bad_certificate():
     spikes = ct.Spikes([0, 1], [1, -1])
     with arithmetic.precision(128) as lift:
         certificate = Vanishing(GAUSSIAN, spikes, lift, 128)
-        assert prove(certificate, spikes.positions, Region.of(GAUSSIAN, (-5, 5)), False)[0] is False
+        assert prove(certificate, spikes.positions, Region.of(GAUSSIAN, (-5, 5)), False).witness
 
 
 def test_close_positive_spikes_need_more_than_float64():
@@ -125,3 +125,27 @@ def test_a_report_survives_json_and_pickle_and_plots():
 def test_bad_input_is_named(x, options, message):
     with pytest.raises(ct.InputError, match=message):
         check(GAUSSIAN, x, **options)
+
+
+@pytest.mark.parametrize("rigorous", [False, True])
+def test_a_kernels_distant_lobes_are_searched(rigorous):
+    comb = ct.Kernel("exp(-x^2/800)*exp(20*(cos(x) - 1))")
+    report = check(comb, [0, 6.28], [1, -1], rigorous=rigorous)
+    assert report.recoverable is False
+    assert report.ic.value >= abs(report.eta(-18.85)) > 3
+
+
+def test_atoms_that_recur_need_a_region():
+    aliased = ct.Fourier(frequencies=np.arange(-10, 11) + 0.5)
+    with pytest.raises(ct.InputError, match="give a grid"):
+        check(aliased, [0.1, 0.3])
+    assert check(aliased, [0.1, 0.3], grid=ct.Grid(0, 0.9, 5)).recoverable
+
+
+def test_decay_rates_are_not_negative():
+    assert check(ct.Laplace(8 * SAMPLES), [1, 2]).region[0][0] == 0
+
+
+def test_many_separated_spikes_stay_in_floats():
+    report = check(ct.Fourier(200), np.arange(50) / 50 + 0.0002, np.exp(1j * np.arange(50)))
+    assert (report.recoverable, report.bits) == (True, 53)
