@@ -4,6 +4,7 @@
 around the atoms. For `Fourier` this is the Rice bound.
 """
 
+import copy
 import itertools
 import math
 from functools import cached_property
@@ -47,13 +48,19 @@ class NoiseModel:
         # Conjugate-symmetric Fourier coefficients are real data in disguise.
         disguised = not self.mirrored and _is_symmetric(scan, samples)
         self._turning = (is_complex or self.mirrored) and not disguised
-        self.size = count * (2 if self._turning and not self.mirrored else 1)
+        self.size: float = count * (2 if self._turning and not self.mirrored else 1)
         self.unknowns = (d + 1 + self._turning) / (2 if self.mirrored else 1)
         self.copies = 2 if disguised else 1
 
     def freedom(self, spikes: int) -> float:
         """Return the degrees of freedom left after fitting this many spikes."""
         return self.size - self.unknowns * spikes
+
+    def after(self, spikes: int) -> "NoiseModel":
+        """Return the noise that is left once this many fitted spikes are subtracted."""
+        rest = copy.copy(self)
+        rest.size = max(self.freedom(spikes), 1)
+        return rest
 
     def std(self, norm: float, spikes: int) -> float:
         """Return the deviation of one real component, from a least-squares residual's norm."""

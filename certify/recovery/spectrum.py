@@ -20,6 +20,7 @@ from certify.recovery.masking import hidden_noise_std
 from certify.recovery.pruning import pruned, refitted
 from certify.recovery.rice import NoiseModel
 from certify.solvers.descent import Fit
+from certify.solvers.extrapolation import EXACT_SHARE
 from certify.solvers.region import Region
 from certify.solvers.scan import Scan
 from certify.solvers.signal import signal
@@ -29,10 +30,10 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 LEAST_SAMPLES, MAX_LINES = 4, 200
+# Beyond this, the scan over frequency and damping would be refused, but only after seconds.
+MAX_DAMPED_SAMPLES = 1_000_000
 # Peaks below this share of the highest wait a round: they may be its skirts.
 ADDED_SHARE = 0.6
-# A residual below this share of the data is single precision's rounding.
-NOISE_FLOOR = 1e-7
 # A line beside a fitted one is partly absorbed by it, so a peak of this share of the threshold is
 # still tried.
 TRIED_SHARE = 0.6
@@ -132,6 +133,11 @@ def line_spectrum(
         raise InputError(
             f"y must be a vector of {LEAST_SAMPLES} or more samples, not shape {samples.shape}"
         )
+    if damped and len(samples) > MAX_DAMPED_SAMPLES:
+        raise InputError(
+            f"{len(samples):,} samples are too many for damped lines: shorten the signal, "
+            "or look for steady tones, with damped=False"
+        )
     lines = Lines(len(samples), rate, sign=sign, start=start)
     # The search counts time from the first sample, which makes frequency periodic.
     decaying = DampedLines(lines.count, rate, sign=sign, max_damping=max_damping)
@@ -173,7 +179,7 @@ def _search(scan: Scan, model: NoiseModel, samples: Array, rate: float) -> tuple
     """Add, refit and prune until no peak of the residual is worth a line."""
     fit, region = Fit.empty(signal(scan.operator, samples)), scan.region
     deviations = model.lam(rate) * math.sqrt(model.size)
-    floor = NOISE_FLOOR * fit.data.norm
+    floor = EXACT_SHARE * fit.data.norm
     most = min(MAX_LINES, int(0.8 * model.size / model.unknowns))
 
     def threshold(fit: Fit) -> float:

@@ -14,8 +14,8 @@ FLOORS = (1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-7, 1e-8, 1e-9)
 FIRST_ACCURATE_FLOOR = 1e-4
 # From this λ up the level falls gradually by itself, along with ‖r‖.
 SELF_STAGING = 2e-3
-# A residual below this share of the data is rounding error.
-EXACT_SHARE = 1e-10
+# A residual below this share of the data is rounding error: data often come in single precision.
+EXACT_SHARE = 1e-7
 # Lower floors are hopeless after a stage with this gap, or whose spikes cancel to this degree.
 LOST_GAP, LOST_MASS = 1e-4, 30
 # Near an exact fit, Newton needs only a few steps.
@@ -62,5 +62,7 @@ def _interpolating(scan: Scan, stage: Solution, lam: float) -> Solution:
     if not is_exact(fit):
         return dataclasses.replace(stage, gap=math.inf)
     bound = max(stage.bound, lam * stage.residual.norm)
-    gap = abs(1 - fit.data.dot(stage.residual) / bound / fit.mass)
+    # The gap is that of the data without their rounding.
+    dual = (fit.data.dot(stage.residual) - fit.residual.dot(stage.residual)) / bound
+    gap = abs(1 - dual / fit.mass)
     return Solution(fit, stage.residual, bound, stage.level, gap)

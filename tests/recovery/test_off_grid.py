@@ -262,3 +262,46 @@ def test_a_spline_is_refused_a_proof():
     psf = ct.MeasuredPSF(np.exp(-(np.arange(-12, 13) ** 2) / 8), shape=(40,))
     with pytest.raises(ct.InputError, match="one smooth formula"):
         ct.recover(psf, ct.Spikes([12.0]), method="blasso", lam=0.01, rigorous=True)
+
+
+@pytest.mark.parametrize("method", ["blasso", "cblasso"])
+@pytest.mark.parametrize("std", [0, 0.05])
+@pytest.mark.parametrize(
+    ("operator", "inside", "outside", "grid"),
+    [
+        (ct.Fourier(40), [-0.03], [0.1, 0.3, 0.8], ct.Grid(-0.05, 0.05, 2)),
+        (ct.GaussianBlur(np.arange(100), 2), [45, 55], [10, 30, 63], ct.Grid(45, 60, 20)),
+    ],
+)
+def test_sources_outside_the_region_are_not_noise(operator, inside, outside, grid, method, std):
+    y = operator.measure(ct.Spikes(inside + outside, [0.5] * len(inside) + [5] * len(outside)))
+    y = y + std * noise(np.random.default_rng(0), y.shape, operator.is_complex)
+    result = ct.recover(operator, y, grid, method=method)
+    assert result.spikes.positions == pytest.approx(inside, rel=0.01)
+    assert result.noise_std == pytest.approx(std, rel=0.2)
+    again = ct.recover(operator, y, grid, method=method, lam=result.lam)
+    assert result.converged
+    assert again.residual_rms == pytest.approx(result.residual_rms)
+
+
+@pytest.mark.parametrize("method", ["blasso", "cblasso"])
+def test_a_source_just_beyond_the_samples_leaves_no_ghost(method):
+    y = BLUR.measure(ct.Spikes([-0.02, 0.6])) + 0.01 * np.random.default_rng(1).normal(size=60)
+    result = ct.recover(BLUR, y, method=method)
+    assert result.spikes.positions == pytest.approx([-0.02, 0.6], abs=0.005)
+    assert result.noise_std == pytest.approx(0.01, rel=0.25)
+
+
+def test_a_grid_that_leaves_out_its_last_step_is_the_whole_circle():
+    y = ct.Fourier(20).measure(ct.Spikes([0.3, 0.99]))
+    result = ct.recover(ct.Fourier(20), y, ct.Grid(0, 0.98, 50), method="blasso")
+    assert result.spikes.positions == pytest.approx([0.3, 0.99])
+
+
+@pytest.mark.parametrize("method", ["bme", "cblasso"])
+@pytest.mark.parametrize(("scene", "kind"), [("fourier", np.complex64), ("blur", np.float32)])
+def test_single_precision_data_are_exact(scene, kind, method):
+    operator, spikes, _ = SCENES[scene]
+    result = ct.recover(operator, operator.measure(spikes).astype(kind), method=method)
+    assert (result.converged, result.status) == (True, "exact")
+    assert result.spikes.positions == pytest.approx(spikes.positions, abs=1e-7)

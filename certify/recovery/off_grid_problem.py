@@ -1,0 +1,235 @@
+"""One data set off the grid: its default λ, its minimisers and their refits."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from certify import inputs
+from certify.display import point
+from certify.errors import InputError
+from certify.model.grid import Grid
+from certify.model.spikes import Spikes
+from certify.recovery import noise
+from certify.recovery.masking import hidden_noise_std
+from certify.recovery.pruning import pruned, refitted
+from certify.recovery.rice import NoiseModel
+from certify.recovery.scene import Scene
+from certify.solvers.descent import Fit
+from certify.solvers.extrapolation import is_exact, minimise_concomitant
+from certify.solvers.scan import STEP_IN_WIDTHS, Scan
+from certify.solvers.signal import Samples, signal
+from certify.solvers.sliding import (
+    INSERTED_SHARE,
+    LONE_SHARE,
+    Solution,
+    minimise_by_stages,
+    peaks_of,
+)
+
+DEFAULT_TOL = 1e-8
+# BLASSO's default λ is at least this share of λ_max. Below it, a gap is lost in rounding.
+# With no samples, ‖r‖² has half the digits.
+LEAST_LEVEL, LEAST_KERNEL_LEVEL = 1e-6, 1e-5
+FIRST_NOISELESS_LEVEL = 1e-2
+# CBLasso's λ for noiseless data: below λ_min for up to a million separated spikes.
+NOISELESS_LAM = 1e-3
+# A lower λ is kept if it leaves less than this share of the noise's deviation.
+UNMASKED_SHARE, MAX_UNMASKINGS = 0.8, 6
+# A spike whose loss changes the fit by less than this share of the data is rounding error.
+NEGLIGIBLE = 1e-9
+# A refit of noisy data whose coefficients are this many times too large has run away.
+RUNAWAY = 5
+# Noise moves a spike by about σ/|c| widths. Within this many times that, it may be inside a wall.
+WALL_DEVIATIONS = 4
+
+
+class Problem:
+    """One data set on one region."""
+
+    def __init__(
+        self, scan: Scan, y: object, false_alarm: float = 0.05, tol: float | None = None
+    ) -> None:
+        self.scan, operator = scan, scan.operator
+        self.rate = noise.false_alarm_rate(false_alarm)
+        self.tol = DEFAULT_TOL if tol is None else inputs.positive(tol, "tol")
+        if isinstance(y, Spikes):
+            x, region = operator.points_of(y), self.scan.region
+            if (outside := ((x < region.low) | (x > region.high)).any(1)).any():
+                raise InputError(f"the spike at {point(x[outside][0])} lies outside the region")
+        self.data = signal(operator, y)
+        self.samples = self.data.values if isinstance(self.data, Samples) else None
+        self.noise = NoiseModel(self.scan, self.samples)
+        # Pure noise has thousands of peaks below this height. If they matter, they come later.
+        count = math.prod(operator.shape or ())
+        crowd = self.data.norm * math.sqrt(math.log(count) / count)
+        self.peaks = peaks_of(
+            self.scan, self.data, above=crowd, share=INSERTED_SHARE, lone_share=LONE_SHARE
+        )
+        self.top = self.peaks.top
+        self.least_level = self.top * (LEAST_LEVEL if operator.shape else LEAST_KERNEL_LEVEL)
+        self._estimates: dict[Fit, Fit] = {}
+
+    @cached_property
+    def covers_samples(self) -> bool:
+        """Whether the region takes in the operator's whole extent."""
+        region, operator = self.scan.region, self.scan.operator
+        low, high = np.array([span or (np.nan, np.nan) for span in operator.extent]).T
+        return bool((region.wraps | ((region.start <= low) & (region.stop >= high))).all())
+
+    def touches_wall(self, fit: Fit) -> bool:
+        """Say whether the region's end holds a spike back."""
+        return bool(((fit.x <= self.scan.region.low) | (fit.x >= self.scan.region.high)).any())
+
+    def widened(self, grid: Grid) -> "Problem":
+        """Return the problem on all that the samples show around the grid."""
+        scene = Scene(self.scan.operator, grid, positive=False)
+        return Problem(scene.scan, self.data, self.rate, self.tol)
+
+    def doubt(self, fit: Fit) -> float:
+        """Return the norm of a change in the fit that noise or rounding could cause."""
+        return float(np.fmax(WALL_DEVIATIONS * self.std(fit), NEGLIGIBLE * self.data.norm))
+
+    def inside(self, grid: Grid, std: float | None) -> "Problem":
+        """Return the problem with the sources outside the grid taken from the data.
+
+        They would otherwise count as noise, or be imitated by false spikes at the border.
+        """
+        operator, region = self.scan.operator, self.scan.region
+        if self.covers_samples or not any(operator.extent) or not self.top:
+            return self
+        whole = self.widened(grid)
+        fit = whole.best("blasso", *whole.solve("blasso", None, std))
+        offset = whole.scan.region.offset(fit.x, (region.start + region.stop) / 2)
+        beyond = (np.abs(offset) - (region.stop - region.start) / 2) * ~region.wraps
+        widths = (beyond / whole.scan.step(fit.x)).max(1) * STEP_IN_WIDTHS[operator.dimension]
+        outsiders = fit.only((widths > 1) | (widths * np.abs(fit.c) > whole.doubt(fit)))
+        if not len(outsiders):
+            return self
+        rest = self.data.zero() if is_exact(outsiders) else outsiders.residual
+        own = Problem(self.scan, rest, self.rate, self.tol)
+        own.noise = self.noise.after(len(outsiders))
+        return own
+
+    def solve(self, method: str, lam: float | None, std: float | None) -> tuple[float, Solution]:
+        """Return λ, as given or chosen for noise of deviation `std`, and the solution there."""
+        if not self.top:
+            return lam or 0.0, Solution(Fit.empty(self.data), self.data, 1, 1, 0.0)
+        if method == "bme":
+            return 0.0, self.cblasso(0.0)
+        if method == "blasso":
+            lam = lam or self.level(self.pilot[2] if std is None else std, std is not None)
+            solution = self.blasso(lam) if lam else self.noiseless
+            return solution.level, solution
+        if lam is not None:
+            return lam, self.cblasso(lam)
+        return self.pilot[:2] if std is None else self.matched(std, True)
+
+    def best(self, method: str, lam: float, solution: Solution) -> Fit:
+        """Return the best estimate that this solution, or one on the way to it, leads to."""
+        fit = self.estimate(solution)
+        if method != "blasso" or not len(solution.fit):
+            return fit
+        # A small λ may split close spikes into a swarm, where a refit on the way did not.
+        fits = self._estimates.values()
+        return min(fits, key=lambda fit: fit.residual.norm**2 + lam**2 * len(fit))
+
+    def lam_max(self, method: str) -> float:
+        return self.top if method == "blasso" or not self.top else self.top / self.data.norm
+
+    def blasso(self, lam: float, start: Fit | None = None) -> Solution:
+        return minimise_by_stages(
+            self.scan, start or Fit.empty(self.data), lam, self.tol, self.peaks
+        )
+
+    def cblasso(self, lam: float, start: Fit | None = None) -> Solution:
+        start = start or Fit.empty(self.data)
+        return minimise_concomitant(self.scan, start, lam, self.tol, self.peaks)
+
+    @cached_property
+    def rice(self) -> float:
+        return self.noise.lam(self.rate)
+
+    def deviations(self, known: bool) -> float:
+        """Return how many deviations, known or estimated, the noise's correlation may reach."""
+        if known:
+            return self.noise.deviations(self.rate)
+        return self.rice * math.sqrt(self.noise.size * self.noise.copies)
+
+    def level(self, std: float, known: bool) -> float:
+        """Return BLASSO's λ for this noise, or 0 if there is as good as none."""
+        level = std * self.deviations(known)
+        return level if level > self.least_level else 0.0
+
+    @cached_property
+    def noiseless(self) -> Solution:
+        """BLASSO at the first of some falling λ whose refit is exact.
+
+        Lower down, close spikes of unlike signs would give way to a swarm of smaller norm.
+        """
+        solution = self.blasso(FIRST_NOISELESS_LEVEL * self.top)
+        while solution.level > 2 * self.least_level and not is_exact(self.estimate(solution)):
+            solution = self.blasso(solution.level / 10, solution.fit)
+        return solution
+
+    def matched(self, std: float, known: bool) -> tuple[float, Solution]:
+        """Return the λ at which CBLasso agrees with BLASSO for this noise, and the solution."""
+        level = self.level(std, known)
+        solution = self.blasso(level) if level else self.noiseless
+        fit, lam = solution.fit, NOISELESS_LAM
+        if level or len(fit) > len(self.estimate(solution)):
+            lam = solution.level / fit.residual.norm
+        return lam, self.cblasso(lam, fit)
+
+    @cached_property
+    def pilot(self) -> tuple[float, Solution, float]:
+        """CBLasso's default λ, its solution, and the noise's deviation.
+
+        At the Rice bound, more than about 1/λ² equal spikes pass one another off as noise. The
+        residual is then far from white, and λ is lowered to suit the noise that lies under it.
+        """
+        lam, solution = self.rice, self.cblasso(self.rice)
+        for _ in range(MAX_UNMASKINGS):
+            fit = self.estimate(solution)
+            std = self.std(fit)
+            quiet = hidden_noise_std(fit.residual, self.noise, std) if std > 0 else None
+            if quiet is None:
+                break
+            # Rounding, or a background that the atoms cannot fit, also leaves quiet parts.
+            level = self.level(max(quiet, std / 30), False)
+            trial = self.estimate(self.blasso(level) if level else self.noiseless)
+            if not self.std(trial) < UNMASKED_SHARE * std:
+                break
+            lam, solution = self.matched(self.std(trial), False)
+        return lam, solution, self.std(self.estimate(solution))
+
+    def determines(self, fit: Fit) -> bool:
+        """Say whether the data are enough to pin down this many spikes."""
+        count = len(fit)
+        return self.samples is None or (
+            self.noise.freedom(count) > 0 and 2 * count <= len(self.samples)
+        )
+
+    def std(self, fit: Fit) -> float:
+        """Return the noise's deviation from a least-squares fit."""
+        if self.samples is None or is_exact(fit):
+            return 0.0 if self.determines(fit) else math.nan
+        return self.noise.std(fit.residual.norm, len(fit))
+
+    def estimate(self, solution: Solution) -> Fit:
+        """Return the refit, less the spikes that fall below both the level and the noise."""
+        if solution.fit not in self._estimates:
+            fit, region = solution.fit, self.scan.region
+            if self.samples is None or self.noise.freedom(len(fit)) > 0:
+                fit = refitted(fit, region)
+                std = self.std(fit)
+                least = min(solution.level, std * self.deviations(False)) if std > 0 else 0.0
+                rounding = math.sqrt(fit.residual.energy_rounding(fit.scale)) * is_exact(fit)
+                fit = pruned(fit, region, max(least, NEGLIGIBLE * self.data.norm, rounding))
+                # Fitted to noise, two spikes may close in on each other and grow without bound.
+                wild = RUNAWAY * (solution.fit.mass + self.data.norm * math.sqrt(len(fit)))
+                if fit.mass > wild and std > 0:
+                    fit = pruned(fit, region, std * self.deviations(False))
+                    fit = solution.fit if fit.mass > wild else fit
+            self._estimates[solution.fit] = fit
+        return self._estimates[solution.fit]
