@@ -7,7 +7,7 @@ from typing import Any
 import certify as ct
 from certify.cli import values
 from certify.cli.command import Answer, verb
-from certify.cli.operators import DETAILS, OPERATOR, operator_of
+from certify.cli.operators import DETAILS, OPERATOR
 from certify.cli.recover import SPOT, spot_of
 from certify.cli.scene import (
     DECIMAL,
@@ -18,7 +18,7 @@ from certify.cli.scene import (
     grid_of,
     scene_of,
     spikes_of,
-    stated_dimension,
+    stated_operator,
 )
 from certify.cli.settings import Problem, Setting, names
 from certify.cli.status import NO, UNDECIDED, YES
@@ -65,7 +65,7 @@ def running(problem: Problem) -> Iterator[dict[str, Any]]:
 
 def _instrument(problem: Problem) -> dict[str, Any]:
     """Return the operator and the grid, with the spikes or else their amplitudes."""
-    operator = operator_of(problem, stated_dimension(problem))
+    operator = stated_operator(problem)
     found = {"operator": operator, "grid": grid_of(problem, operator)}
     if problem.given("positions", "spikes", "frame", "pixel_size"):
         return found | {"spikes": spikes_of(problem, operator)}
@@ -151,10 +151,12 @@ TUNE = [
     METHOD,
     Setting("objective", values.word, "NAME", "share (default) of signals, or their mean radius."),
     Setting("separation", values.by_axis, "LOW,HIGH", "One, or a range. Default: 4 to 8 widths."),
+    Setting("spread", values.real, "RATIO", "Strongest signal over weakest. Default: 2."),
     Setting("shift", values.real, "STEPS", "Keep spikes this near a grid point. Default: 0.5."),
     NOISE,
     Setting("tau", values.one_or_many, "VALUES", "The τ to try. Default: 0.4 to 1.6."),
-    Setting("step", values.one_or_many, "VALUES", "The steps to try. Default: 0.35 to 2 widths."),
+    Setting("step", values.one_or_many, "VALUES", "The steps to try."),
+    Setting("accuracy", values.real, "DISTANCE", "Half the largest step. Default: half a width."),
     *PLACE,
     RNG,
 ]

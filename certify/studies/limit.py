@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from certify import inputs
+from certify.designs.grid_design import GridDesign
 from certify.display import point
 from certify.errors import InputError
 from certify.inputs import Array
@@ -186,6 +187,7 @@ def resolution_limit(
     whole = layout.with_step(layout.step if step is None else inputs.positive(step, "step"))
     h = float(whole.step[layout.axis])
     if method == "blasso":
+        GridDesign(operator, whole, "sr-lasso", tau)  # refuses a bad τ, although none is used
         if (noise is not None and layout.noise(noise)) or shift is not None or step is not None:
             raise InputError(
                 "BLASSO's limit is for vanishing noise and no grid: leave out noise, shift and step"

@@ -60,6 +60,7 @@ class Signals:
     Attributes:
         places: (rows, d) the first spike's offset from a grid point, in steps.
         separations: (rows,).
+        strengths: (rows,) the factor on the pattern's amplitudes.
         widest: The largest separation of the class.
         shift: The distance from a grid point to which every spike is drawn in, in steps.
     """
@@ -67,6 +68,7 @@ class Signals:
     layout: Layout
     places: Array
     separations: Array
+    strengths: Array
     widest: float
     shift: float
     noise: float
@@ -76,6 +78,7 @@ class Signals:
         cls,
         layout: Layout,
         separation: tuple[float, float],
+        spread: float,
         shift: float,
         noise: float,
         rng: np.random.Generator,
@@ -84,11 +87,12 @@ class Signals:
         even: bool,
     ) -> "Signals":
         """Draw independent signals; or, if `even`, a Latin hypercube, which varies less."""
-        shares = rng.random((1 + layout.operator.dimension, count))
+        shares = rng.random((2 + layout.operator.dimension, count))
         if even:
             shares = rng.permuted((np.arange(count) + shares) / count, axis=1)
         low, high = separation
-        return cls(layout, shares[1:].T - 0.5, low + shares[0] * (high - low), high, shift, noise)
+        apart, strengths = low + shares[0] * (high - low), spread ** shares[1]
+        return cls(layout, shares[2:].T - 0.5, apart, strengths, high, shift, noise)
 
     def coarsest_step(self) -> float:
         """Return the largest step at which the signals surely stay on the grid."""
@@ -145,7 +149,7 @@ def measured(signals: Signals, method: str, setting: Setting) -> Setting:
 def _settings(signals: Signals, method: str, tau: float, step: float, lams: Array) -> list[Setting]:
     design, positions = signals.on_grid(method, tau, step)
     count = len(positions)
-    amplitudes = np.tile(signals.layout.pattern.amplitudes, (count, 1))
+    amplitudes = np.outer(signals.strengths, signals.layout.pattern.amplitudes)
     found = at_lams(design, positions, amplitudes, np.tile(lams, (count, 1)))
     hits = (found.noise_radius > signals.noise).sum(0)
     low, high = binomial_interval(hits, count)

@@ -1,5 +1,6 @@
 """`tune`: the τ, grid step and λ that serve a class of signals best."""
 
+import math
 from collections.abc import Iterator
 from concurrent.futures import Executor
 from dataclasses import dataclass
@@ -28,13 +29,13 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 TAUS = (0.4, 0.7, 1.0, 1.3, 1.6)
-STEPS_IN_WIDTHS = (0.35, 0.7, 1.4, 2.0)
+# Success means the right cell, so a coarser grid asks less. The accuracy wanted bounds the step,
+# and these shares of that bound are tried.
+STEP_SHARES = (0.35, 0.5, 0.7, 1.0)
+# For amplitudes known exactly, the best λ is one that all but cancels them, whatever τ is.
+USUAL_SPREAD = 2.0
 SEPARATIONS_IN_WIDTHS = (4, 8)
 MAX_CANDIDATES, MAX_SAMPLES = 10_000, 100_000
-COARSE_NOTE = (
-    "success means the right cells, so a coarser grid asks less: give the step if you need "
-    "cells of a certain size"
-)
 REFINEMENTS, FINALISTS = 2, 3
 # The best of many settings is partly lucky. So the finalists compete on a new and larger sample,
 # and the winner is measured on a third.
@@ -52,6 +53,8 @@ class Tuning(Table):
         share: The share of signals whose support is guaranteed at this one λ under the noise.
         share_interval: Its 95% confidence interval.
         mean_radius: The mean noise radius at this λ, counting 0 for a signal that is lost.
+        accuracy: How near its spike a cell's centre had to be. It bounds the steps tried.
+        spread: The strongest signal of the class over the weakest.
         undecided: The share that rounding left undecided. It is not part of `share`.
         usual: The same figures for τ = 1 and the grid's own step, at their best λ.
         candidates: Every setting tried, with its figures on the search's signals.
@@ -71,6 +74,8 @@ class Tuning(Table):
     width: float
     separation: tuple[float, float] | None
     shift: float
+    spread: float
+    accuracy: float
     usual: Setting
     candidates: tuple[Setting, ...]
     _best: Setting
@@ -91,8 +96,10 @@ class Tuning(Table):
         if self.separation is not None:
             apart = "separation " + " to ".join(f"{x:.4g}" for x in dict.fromkeys(self.separation))
         where = "anywhere" if self.shift == 0.5 else f"within {self.shift:g} steps of a grid point"
+        strong = f", 1 to {self.spread:g} times the amplitudes" * (self.spread > 1)
         rows = [
-            ("signals", f"{apart}, {where}; noise of norm {self.noise:.4g}"),
+            ("signals", f"{apart}, {where}{strong}; noise of norm {self.noise:.4g}"),
+            ("success", f"the right cells, which places a spike to within {self.step / 2:.3g}"),
             ("best", self._best.figures()),
             ("usual", f"{self.usual.name()}: {self.usual.figures()}"),
             ("grid", f"{self.grid!r}: {self.step / self.width:.3g} widths a step"),
@@ -105,12 +112,13 @@ class Tuning(Table):
             return
         columns = self.columns()
         ends = [n for n in self._searched if getattr(self, n) in (min(columns[n]), max(columns[n]))]
+        if "step" in ends and self.step == max(columns["step"]):
+            ends.remove("step")
+            yield f"the step is the coarsest tried for an accuracy of {self.accuracy:.3g}"
         if ends:
             yield f"at an end of the values tried: {' and '.join(ends)}"
-        if "step" in self._searched and self.step > self.usual.step:
-            yield COARSE_NOTE
         if abs(self.lam / self._weakest - 1) < FRAGILE_SHARE:
-            yield "this λ nearly cancels the weakest spike, so it needs the amplitudes to be known"
+            yield "this λ nearly cancels the weakest spike: anything weaker is lost"
 
     def columns(self) -> dict[str, Any]:
         names = ("tau", "step", "lam", "share", "mean_radius", "undecided")
@@ -134,10 +142,12 @@ def tune(
     amplitudes: ArrayLike | None = None,
     spikes: Spikes | None = None,
     separation: ArrayLike | None = None,
+    spread: float = USUAL_SPREAD,
     shift: float = 0.5,
     noise: float | None = None,
     tau: ArrayLike | None = None,
     step: ArrayLike | None = None,
+    accuracy: float | None = None,
     origin: ArrayLike | None = None,
     axis: int = 0,
     samples: int = 128,
@@ -147,7 +157,7 @@ def tune(
 ) -> Tuning:
     """Maximise, over τ, the grid step and one λ, the share of signals that is recovered.
 
-    The signals are one pattern of spikes, at random places relative to the grid.
+    The signals are one pattern of spikes, of random strength and at random places on the grid.
 
     Args:
         operator: What is measured.
@@ -158,10 +168,13 @@ def tune(
         spikes: Your own pattern instead.
         separation: Between neighbours, in the operator's units: one number, or a range
             (low, high). By default that of `spikes`, or else 4 to 8 widths.
+        spread: Each signal is the pattern times a factor from 1 to this, log-uniformly.
         shift: Draws each spike towards its grid point, to within this many steps. 0.5 is anywhere.
         noise: The Euclidean norm of the noise. By default 1% of that of the weakest spike's data.
         tau: The value or values to try. By default 0.4 to 1.6, refined about the best.
-        step: The value or values to try. By default 0.35 to 2 widths, refined about the best.
+        step: The value or values to try. By default up to twice `accuracy`.
+        accuracy: How near its spike a cell's centre must be. By default half a width, or a quarter
+            of the least separation if that is less, but no less than half the grid's own step.
         origin: About where the first spike lies. By default the spikes are centred on the grid.
         axis: In several dimensions, the axis of the spikes' line and of the step.
         samples: The signals on which each setting is tried.
@@ -174,16 +187,22 @@ def tune(
     samples = inputs.whole(samples, "samples", least=1, most=MAX_SAMPLES)
     layout = Layout(operator, grid, spikes=spikes, amplitudes=amplitudes, origin=origin, axis=axis)
     apart, generator = _separations(layout, separation), inputs.generator(rng)
+    if (spread := inputs.real(spread, "spread")) < 1:
+        raise InputError(f"spread is a ratio of 1 or more, not {spread:g}")
+    if step is not None and accuracy is not None:
+        raise InputError("give step or accuracy, not both")
     draw = partial(
-        Signals.draw, layout, apart, checked_shift(shift), layout.noise(noise), generator
+        Signals.draw, layout, apart, spread, checked_shift(shift), layout.noise(noise), generator
     )
     search, final = draw(samples, even=True), draw(FINAL_FACTOR * samples, even=True)
     fresh = draw(FRESH_FACTOR * samples, even=False)
 
     has_tau = method == "sr-lasso"
-    taus = _values(TAUS if tau is None else tau, "tau") if has_tau else [0.0]
+    taus = _values(TAUS if tau is None else tau, "tau")
+    taus = taus if has_tau else [0.0]
     usual = float(has_tau), layout.step
-    steps = _default_steps(layout, search) if step is None else _values(step, "step")
+    steps = _default_steps(search, apart[0], accuracy) if step is None else _values(step, "step")
+    accuracy = steps[-1] / 2 if accuracy is None else float(accuracy)
     if len(taus) * len(steps) > MAX_CANDIDATES:
         raise InputError(f"at most {MAX_CANDIDATES:,} pairs of τ and step are tried")
     run = partial(map_chunks, executor=executor, progress=progress, label="Tuning")
@@ -210,6 +229,8 @@ def tune(
     tried.update(zip(finalists, again, strict=True))
     winner = max((pair for pair in finalists if pair in allowed), key=score)
     best, habit = run(partial(measured, fresh, method), [tried[winner], tried[usual]])
+    if usual in allowed and habit.score(objective) > best.score(objective):
+        best = habit
     return Tuning(
         **{name: value for name, value in vars(best).items() if name != "signals"},
         grid=fresh.whole_grid(best.step),
@@ -219,6 +240,8 @@ def tune(
         width=layout.width,
         separation=apart if len(layout.pattern.amplitudes) > 1 else None,
         shift=search.shift,
+        spread=spread,
+        accuracy=accuracy,
         usual=habit,
         candidates=candidates,
         _best=best,
@@ -250,12 +273,23 @@ def _separations(layout: Layout, given: ArrayLike | None) -> tuple[float, float]
     return values[0], values[-1]
 
 
-def _default_steps(layout: Layout, signals: Signals) -> list[float]:
-    """Return multiples of the width, scaled down if the coarsest would leave too few cells."""
-    steps = np.multiply(STEPS_IN_WIDTHS, layout.width)
-    steps *= min(1, signals.coarsest_step() / steps[-1])
-    steps[np.abs(np.log(steps / layout.step)) < 0.15] = layout.step
-    return sorted({*steps.tolist(), layout.step})
+def _default_steps(signals: Signals, closest: float, accuracy: float | None) -> list[float]:
+    """Return steps up to the coarsest that gives the accuracy and leaves enough cells."""
+    layout, axis = signals.layout, signals.layout.axis
+    if accuracy is not None:
+        bound = 2 * inputs.positive(accuracy, "accuracy")
+    else:  # a cell stays empty between two spikes
+        apart = closest / 2 if len(layout.pattern.amplitudes) > 1 else math.inf
+        bound = max(min(layout.width, apart), layout.step)
+    bound = min(bound, signals.coarsest_step())
+    if layout.grid.periodic[axis] and layout.rounded_step(bound) > bound * (1 + 1e-9):
+        period = layout.grid.stop[axis] - layout.grid.start[axis]
+        bound = period / math.ceil(period / bound)
+    steps = np.multiply(STEP_SHARES, bound)
+    own = [layout.step] if layout.step <= bound else []
+    for step in own:
+        steps[:-1][np.abs(np.log(steps[:-1] / step)) < 0.15] = step
+    return sorted({*steps.tolist(), *own})
 
 
 def _halved(values: list[float], best: float) -> list[float]:

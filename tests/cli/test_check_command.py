@@ -181,3 +181,10 @@ def test_a_fault_of_our_own_is_not_a_no(certify, monkeypatch):
     run = certify(MAIN)
     assert (run.status, run.out) == (3, "")
     assert run.err.startswith("certify: internal error")
+
+
+def test_a_file_of_spikes_sets_the_dimension_as_positions_do(certify):
+    ct.write_spikes("spikes.csv", ct.Spikes([[3.1, 3.2], [8, 8.1]]))
+    command = "check --gaussian-kernel 1 --grid 0 11 12 --json"
+    from_file = certify(f"{command} --spikes spikes.csv").json
+    assert from_file == certify(f"{command} --positions '3.1,3.2;8,8.1'").json

@@ -20,7 +20,14 @@ def test_the_lassos_best_lam_and_radius_are_the_closed_forms():
     c = np.exp(-0.5)
     slope = (1 - c) / np.sqrt(1 - c**2)  # the radius is min(slope·λ, 1 − λ)
     found = ct.tune(
-        KERNEL, method="lasso", objective="radius", amplitudes=[1], shift=0, step=1, samples=2
+        KERNEL,
+        method="lasso",
+        objective="radius",
+        amplitudes=[1],
+        spread=1,
+        shift=0,
+        step=1,
+        samples=2,
     )
     assert found.tau is None
     assert (found.lam, found.mean_radius) == pytest.approx(
@@ -31,7 +38,7 @@ def test_the_lassos_best_lam_and_radius_are_the_closed_forms():
 def test_tau_one_fails_on_the_grid_and_tune_mends_it():
     grid = ct.Grid(-4, 8, 121)
     spikes = ct.Spikes([0, 4], [1, -1])
-    found = ct.tune(KERNEL, grid, spikes=spikes, shift=0, step=0.1, samples=1)
+    found = ct.tune(KERNEL, grid, spikes=spikes, spread=1, shift=0, step=0.1, samples=1)
     assert (found.usual.tau, found.usual.share) == (1, 0)
     assert found.tau < 1
     assert found.share == 1
@@ -43,10 +50,23 @@ def test_the_solver_achieves_the_promised_share(tuning):
     design = ct.design(KERNEL, grid, tau=tuning.tau)
     for _ in range(150):
         x = -4 + tuning.step * rng.random() + np.array([0, rng.uniform(4, 8)])
-        support = ct.group_lasso(design, ct.Spikes(x), tuning.lam).support
+        support = ct.group_lasso(
+            design, ct.Spikes(x, np.full(2, 2 ** rng.random())), tuning.lam
+        ).support
         hits.append(np.array_equal(support, np.abs(grid.points - x[:, None]).argmin(1)))
-    assert np.mean(hits) > tuning.share_interval[0] > 0.8
-    assert tuning.mean_radius > tuning.usual.mean_radius
+    assert np.mean(hits) > tuning.share_interval[0] > 0.7
+    assert tuning.share >= tuning.usual.share
+
+
+def test_the_default_advice_uses_the_shift_and_a_cell_within_a_width(tuning):
+    assert 0.7 < tuning.tau < 1.3
+    assert max(setting.step for setting in tuning.candidates) == pytest.approx(1)
+
+
+@pytest.mark.parametrize(("operator", "accuracy"), [(KERNEL, 0.15), (ct.Fourier(5), 0.0123)])
+def test_the_accuracy_bounds_the_step(operator, accuracy):
+    found = ct.tune(operator, accuracy=accuracy, tau=0.9, samples=4)
+    assert 0.6 * accuracy < found.step <= 2 * accuracy
 
 
 def test_units_and_workers_do_not_matter(tuning):
@@ -99,6 +119,9 @@ def test_it_plots_and_exports(tuning):
         ({"tau": []}, "empty"),
         ({"step": [0, 1]}, "step"),
         ({"samples": 0}, "samples"),
+        ({"spread": 0.5}, "spread"),
+        ({"accuracy": 0.1, "step": 1}, "not both"),
+        ({"method": "lasso", "tau": -1}, "tau"),
     ],
 )
 def test_bad_input(options, cause):
