@@ -161,13 +161,16 @@ class _Support:
         if self.exact:
             return conditions.kernel_projector(gram[None]) if last else None
         weights = np.eye(len(gram)) if basis is None else to_float(basis)
+        own = self.realify(self.design.gram(self.columns, self.columns))
+        # A column is measured against the terms that form it, which may cancel to rounding.
+        norms = np.sqrt(np.abs(own.diagonal())) @ np.abs(weights)
+        norms = np.where(norms > 0, norms, 1.0)
         if self.design.rows is None:
-            factor = weights.T @ self.realify(self.design.gram(self.columns, self.columns))
+            factor = weights.T @ own / norms[:, None]
         else:
             atoms = self.atoms(self.columns)
             factor = interleave(atoms) if self.is_complex else np.vstack([atoms.real, atoms.imag])
-        # A column is measured against the terms that form it, which may cancel to rounding.
-        null = _null_space(factor @ weights, np.linalg.norm(factor, axis=0) @ np.abs(weights))
+        null = _null_space(factor @ weights, norms)
         return arithmetic.like(gram, null @ null.T)[None] if null.size else None
 
     def examine(
@@ -264,9 +267,8 @@ def _norms(values: Array, groups: Groups) -> Array:
     )
 
 
-def _null_space(matrix: Array, norms: Array) -> Array:
+def _null_space(matrix: Array, scale: Array) -> Array:
     """Return an orthonormal basis of the numerical kernel, whatever the columns' scales."""
-    scale = np.where(norms > 0, norms, 1.0)
     _, values, rows = np.linalg.svd(np.linalg.qr(matrix / scale, mode="r"))
     rank = np.count_nonzero(values > np.finfo(float).eps * max(matrix.shape) * max(values[0], 1))
     return np.linalg.qr(rows[rank:].T / scale[:, None])[0]

@@ -6,6 +6,7 @@ in λ, and nearly concave in μ = 1/λ.
 """
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -85,8 +86,12 @@ class Path:
 
     def take(self, rows: Array | slice) -> "Path":
         """Return the path of some rows, which may repeat."""
-        fields = {k: v for k, v in vars(self).items() if isinstance(v, np.ndarray) and len(v) > 1}
-        return replace(self, **{name: field[rows] for name, field in fields.items()})
+        taken: dict[str, Any] = {
+            name: field[rows]
+            for name, field in vars(self).items()
+            if isinstance(field, np.ndarray) and len(field) > 1
+        }
+        return replace(self, **taken)
 
     def on_support(self, correlations: Array) -> Array:
         """Return the support's entries (rows, s, q) of correlations (rows, q, n)."""
