@@ -58,3 +58,27 @@ def hills(shape, rng, scale):
         np.exp(-((rows - r) ** 2 + (columns - c) ** 2) / (2 * scale**2)) for r, c in centres
     )
     return total / total.max()
+
+
+def elliptical(first, second, angle=0.0):
+    """A Gaussian with these σ along turned axes, read at the pixels' centres."""
+    c, s = np.cos(angle), np.sin(angle)
+    return lambda u, v: (
+        sampled(1)((c * u + s * v) / first, (c * v - s * u) / second) / first / second
+    )
+
+
+def aberrated(sigma, defocus=0.0, astigmatism=0.0, coma=0.0, spherical=0.0):
+    """The image through a round pupil with these rms phase errors, in radians; else as `airy`."""
+    axis = np.linspace(-1, 1, 41)
+    y, x = axis[:, None], axis
+    r2 = x * x + y * y
+    phase = defocus * 3**0.5 * (2 * r2 - 1) + astigmatism * 6**0.5 * (x * x - y * y)
+    phase += coma * 8**0.5 * (3 * r2 - 2) * x + spherical * 5**0.5 * (6 * r2 * r2 - 6 * r2 + 1)
+    pupil, k = (r2 <= 1) * np.exp(1j * phase), 1.32 / sigma
+
+    def pattern(u, v):
+        down, across = (np.exp(1j * k * np.outer(w, axis)) for w in (u, v))
+        return np.abs(down @ pupil @ across.T / (r2 <= 1).sum()) ** 2 * k * k / (4 * np.pi)
+
+    return pattern

@@ -198,7 +198,7 @@ def _summary(scene: Scene, raw: detection.Detections, first: int) -> dict[str, A
         "raw_frames": raw.frame + first,
         "gap": np.array([raw.gap]),
         "squares": np.mean(scene.misfit() ** 2, axis=(1, 2)),
-        "variance": scene.variance.mean((1, 2)),
+        "variance": scene.dark_variance(),
         "bad": (~scene.valid).sum((1, 2)),
         "saturated": scene.saturated.sum((1, 2)),
     }

@@ -2,7 +2,9 @@
 
 from dataclasses import replace
 
+from certify.recovery.microscopy.aberration import reunite
 from certify.recovery.microscopy.detection import Detections, Detector, merged
+from certify.recovery.microscopy.relief import drop_relief
 from certify.recovery.microscopy.scene import Scene
 from certify.recovery.microscopy.selection import propose, settle
 
@@ -22,6 +24,7 @@ def analyse(scene: Scene, detector: Detector, closest: float) -> Detections:
     gap, radius = raw.gap, MERGED * scene.spot.sigma
     propose(scene, *merged(raw, radius), closest)
     settle(scene, closest, split=False)
+    drop_relief(scene)
     scene.learn_widths(final=False)
     scene.learn_background()
     settle(scene, closest)
@@ -33,7 +36,9 @@ def analyse(scene: Scene, detector: Detector, closest: float) -> Detections:
         gap = max(gap, found.gap)
         propose(scene, *merged(found, radius), closest)
         settle(scene, closest)
+    drop_relief(scene)
     scene.learn_background()
     scene.learn_widths(final=True)
     settle(scene, closest, final=True)
+    reunite(scene, closest)
     return replace(raw, gap=gap)

@@ -97,10 +97,16 @@ def lower_envelope(frames: Array, sigma: float) -> Array:
     """Return a level that passes under every spot, however bright. It is a little too low."""
     from scipy import ndimage
 
+    return opening(ndimage.uniform_filter(frames, (1, _calm_side(sigma), _calm_side(sigma))), sigma)
+
+
+def opening(frames: Array, sigma: float) -> Array:
+    """Return the highest level under the frames that is made of squares wider than a spot."""
+    from scipy import ndimage
+
     half = min(round(OPENING_SIGMAS * sigma / 2), (min(frames.shape[1:]) - 1) // 2)
-    calm = ndimage.uniform_filter(frames, (1, _calm_side(sigma), _calm_side(sigma)))
     # The square may overhang one border, to climb a slope; over two it would climb a spot.
-    padded = np.pad(calm, [(0, 0), (half, half), (half, half)], "edge")
+    padded = np.pad(frames, [(0, 0), (half, half), (half, half)], "edge")
     ends = np.r_[:half, -half:0]
     padded[:, ends[:, None], ends] = -np.inf
     opened = ndimage.grey_opening(padded, (1, 2 * half + 1, 2 * half + 1), mode="nearest")

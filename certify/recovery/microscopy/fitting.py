@@ -1,16 +1,16 @@
-"""Maximum likelihood for a few emitters and a plane, on many small windows at once."""
+"""Maximum likelihood for a few emitters and a local background, on many small windows at once."""
 
 from dataclasses import dataclass, fields
 
 import numpy as np
 
 from certify.inputs import Array
-from certify.recovery.microscopy.spot import AMPLITUDE, PARAMETERS, POSITION, WIDTH, Spot
+from certify.recovery.microscopy.spot import AMPLITUDE, POSITION, STRETCH, WIDTH, Spot
 
 MOST_STEPS = 40
-# What the smooth background has missed is a plane in each window: a level and two slopes.
-LEVELS = 3
 WIDTH_RANGE = (-0.5, 0.9)
+# Each number of a stretch stays within this: axes in the ratio 2.6.
+MOST_STRETCH = 0.5
 # Added to the unit diagonal of a scaled Hessian, so that coincident emitters do no harm.
 RIDGE = 1e-10
 
@@ -24,6 +24,7 @@ class Windows:
         bounds: (n, 2, 2) the least and the greatest position of an emitter.
         data: The counts.
         others: The light of emitters that the fit holds fixed.
+        patterns: (n, m, size²) what the smooth background may have missed, in any amounts.
         variance: The variance where there is no light.
         weight: 1, less where the PSF's error counts, and 0 at bad pixels and outside the frame.
         saturated: Where the true count may be anything above `data`.
@@ -36,6 +37,7 @@ class Windows:
     bounds: Array
     data: Array
     others: Array
+    patterns: Array
     variance: Array
     weight: Array
     saturated: Array
@@ -70,13 +72,14 @@ class Windows:
 
 @dataclass(frozen=True)
 class Fit:
-    """The best emitters (n, k, 4) on each window.
+    """The best emitters (n, k, 4) on each window; (n, k, 6) if they started with a stretch.
 
     Attributes:
         errors: The emitters' standard errors, from the Fisher information.
         cost: The deviance, with the prior on the widths.
         worst: The largest deviance of one pixel.
         model: The fitted counts.
+        levels: The amount of each of the window's patterns.
     """
 
     emitters: Array
@@ -84,6 +87,7 @@ class Fit:
     cost: Array
     worst: Array
     model: Array
+    levels: Array
 
 
 def fit(spot: Spot, windows: Windows, start: Array, tolerance: float) -> Fit:
@@ -91,7 +95,8 @@ def fit(spot: Spot, windows: Windows, start: Array, tolerance: float) -> Fit:
 
     Each window takes its own steps, so its result does not depend on the others.
     """
-    emitters, level = start.copy(), np.zeros((len(start), LEVELS))
+    levels = windows.patterns.shape[1]
+    emitters, level = start.copy(), np.zeros((len(start), levels))
     jacobian, model, cost = _evaluate(spot, windows, emitters, level)
     damping = np.full(len(start), 1e-3)
     active, part = np.arange(len(start)), windows
@@ -107,7 +112,7 @@ def fit(spot: Spot, windows: Windows, start: Array, tolerance: float) -> Fit:
         step *= unit
         trial: tuple[Array, ...] = (
             _moved(spot, part, emitters[active], step),
-            level[active] + step[:, -LEVELS:],
+            level[active] + step[:, -levels:],
         )
         trial += _evaluate(spot, part, *trial)
         gain = cost[active] - trial[-1]
@@ -127,18 +132,16 @@ def fit(spot: Spot, windows: Windows, start: Array, tolerance: float) -> Fit:
     hessian, _, unit = _normal_equations(windows, emitters, jacobian, model)
     errors = unit * np.sqrt(np.abs(np.diagonal(np.linalg.inv(hessian), axis1=1, axis2=2)))
     worst = windows.deviance(model).max(1)
-    return Fit(emitters, errors[:, :-LEVELS].reshape(emitters.shape), cost, worst, model)
+    return Fit(emitters, errors[:, :-levels].reshape(emitters.shape), cost, worst, model, level)
 
 
 def _evaluate(spot: Spot, windows: Windows, emitters: Array, level: Array) -> tuple[Array, ...]:
-    """Return the Jacobian (n, 4k + 3, pixel), the model and the cost."""
-    n, k = emitters.shape[:2]
-    jacobian = np.ones((n, PARAMETERS * k + LEVELS, windows.size**2))
-    jacobian[:, -2:] = np.indices((windows.size,) * 2).reshape(2, -1) - windows.size // 2
+    """Return the Jacobian (n, parameter, pixel), with the patterns last; the model; the cost."""
+    n, k, p = emitters.shape
     slopes = spot.jacobians(emitters, windows.corners[:, None], windows.size)
-    jacobian[:, :-LEVELS] = slopes.reshape(n, PARAMETERS * k, windows.size**2)
-    light = emitters[:, None, :, AMPLITUDE] @ jacobian[:, AMPLITUDE:-LEVELS:PARAMETERS]
-    model = windows.others + (level[:, None] @ jacobian[:, -LEVELS:] + light)[:, 0]
+    jacobian = np.concatenate([slopes.reshape(n, k * p, windows.size**2), windows.patterns], axis=1)
+    light = emitters[:, None, :, AMPLITUDE] @ jacobian[:, AMPLITUDE : k * p : p]
+    model = windows.others + (level[:, None] @ windows.patterns + light)[:, 0]
     prior = ((emitters[..., WIDTH] - windows.width) / windows.spread) ** 2
     return jacobian, model, windows.deviance(model).sum(1) + prior.sum(1)
 
@@ -150,7 +153,7 @@ def _normal_equations(
     weighted = jacobian * windows.precision(model)[:, None]
     hessian = weighted @ jacobian.swapaxes(1, 2)
     gradient = (weighted @ (windows.data - model)[..., None])[..., 0]
-    widths = np.arange(WIDTH, gradient.shape[1] - LEVELS, PARAMETERS)
+    widths = np.arange(WIDTH, emitters[0].size, emitters.shape[2])
     hessian[:, widths, widths] += windows.spread**-2
     gradient[:, widths] -= (emitters[..., WIDTH] - windows.width) / windows.spread**2
     diagonal = np.diagonal(hessian, axis1=1, axis2=2)
@@ -159,27 +162,29 @@ def _normal_equations(
     return scaled, gradient * unit, unit
 
 
-def _limits(windows: Windows) -> Array:
-    """Return the least and the greatest emitter (2, n, 1, 4) of each window."""
-    limits = np.empty((2, len(windows.bounds), 1, PARAMETERS))
+def _limits(windows: Windows, parameters: int) -> Array:
+    """Return the least and the greatest emitter (2, n, 1, parameters) of each window."""
+    limits = np.empty((2, len(windows.bounds), 1, parameters))
     limits[..., AMPLITUDE] = np.reshape([0, np.inf], (2, 1, 1))
     limits[..., POSITION] = windows.bounds.swapaxes(0, 1)[:, :, None]
     limits[..., WIDTH] = np.reshape(WIDTH_RANGE, (2, 1, 1))
+    limits[..., STRETCH] = np.reshape([-MOST_STRETCH, MOST_STRETCH], (2, 1, 1, 1))
     return limits
 
 
 def _free(windows: Windows, emitters: Array, gradient: Array) -> Array:
     """Say which parameters are not pressed against a limit."""
-    low, high = _limits(windows)
-    push = gradient[:, :-LEVELS].reshape(emitters.shape)
+    low, high = _limits(windows, emitters.shape[2])
+    own = slice(emitters[0].size)
+    push = gradient[:, own].reshape(emitters.shape)
     free = np.ones(gradient.shape, bool)
-    free[:, :-LEVELS] = np.where(push < 0, emitters > low, emitters < high).reshape(len(free), -1)
+    free[:, own] = np.where(push < 0, emitters > low, emitters < high).reshape(len(free), -1)
     return free
 
 
 def _moved(spot: Spot, windows: Windows, emitters: Array, step: Array) -> Array:
     """Take a step within the limits, of at most σ, that leaves a tenth of each amplitude."""
-    change = step[:, :-LEVELS].reshape(emitters.shape).copy()
+    change = step[:, : emitters[0].size].reshape(emitters.shape).copy()
     change[..., AMPLITUDE] = np.maximum(change[..., AMPLITUDE], -0.9 * emitters[..., AMPLITUDE])
     change[..., POSITION] = np.clip(change[..., POSITION], -spot.sigma, spot.sigma)
-    return np.clip(emitters + change, *_limits(windows))
+    return np.clip(emitters + change, *_limits(windows, emitters.shape[2]))

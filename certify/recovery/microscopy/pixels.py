@@ -78,4 +78,21 @@ def outliers(residual: Array, variance: Array, slope: Array, sigma: float) -> Ar
         sharp |= ratio * size - np.sign(residual[at]) * mean > margin * NEIGHBOUR_DEVIATIONS * doubt
     found = np.zeros(residual.shape, bool)
     found[at] = sharp & (size**2 > OUTLIER_DEVIATIONS**2 * (variance[at] + shot / 3))
+    return found | _hot_blocks(residual, variance, slope, ratio**2)
+
+
+def _hot_blocks(residual: Array, variance: Array, slope: Array, ratio: float) -> Array:
+    """Return the bright 2×2 blocks whose eight neighbours hold clearly less than `ratio` of them."""
+    high = (residual > 0) & (residual**2 > OUTLIER_DEVIATIONS**2 * variance)
+    high = high[:, 1:] & high[:, :-1]
+    frame, row, column = (i[:, None] for i in np.nonzero(high[..., 1:] & high[..., :-1]))
+    block = frame, row + np.array([0, 0, 1, 1]), column + np.array([0, 1, 0, 1])
+    sides = np.array([[0, 0, 1, 2, 3, 3, 1, 2], [1, 2, 0, 0, 1, 2, 3, 3]])
+    around = np.pad(residual, [(0, 0), (1, 1), (1, 1)], "constant", constant_values=np.nan)
+    beside = around[frame, row + sides[0], column + sides[1]]
+    expected = ratio * residual[block].mean(1)
+    doubt = np.sqrt((variance[block].mean(1) + slope.ravel()[frame[:, 0]] * expected) / 4)
+    sharp = expected - np.nanmean(beside, axis=1) > NEIGHBOUR_DEVIATIONS * doubt
+    found = np.zeros(residual.shape, bool)
+    found[tuple(index[sharp] for index in block)] = True
     return found

@@ -106,14 +106,16 @@ class Scene:
         self.errors = np.concatenate([self.errors[~gone], errors])
         self.frame = np.concatenate([self.frame[~gone], frame])
 
+    def remove(self, gone: Array) -> None:
+        """Take out the emitters marked `gone`."""
+        self.replace(gone, self.emitters[:0], self.errors[:0], self.frame[:0])
+
     def windows(self, groups: Array, size: int) -> Windows:
         """Return a window about each group of emitters (n, k), in which only they are free."""
         emitters, frame = self.emitters[groups], self.frame[groups[:, 0]]
         positions = emitters[..., POSITION]
         corners = np.rint((positions.min(1) + positions.max(1)) / 2).astype(int) - size // 2
-        index, inside = (
-            part.reshape(len(groups), -1) for part in self._boxes(frame, corners, size)
-        )
+        index, inside = (part.reshape(len(groups), -1) for part in self.boxes(frame, corners, size))
         own = self.spot.images(emitters, corners[:, None], size).sum(1).reshape(index.shape)
         signal, variance = self.signal.take(index), self.variance.take(index)
         slope = self.slope[frame, 0]
@@ -122,11 +124,13 @@ class Scene:
         trust = 1 / (1 + doubt / (variance + slope * np.maximum(signal, 0)))
         outside, last = 0.5 + OUTSIDE * self.spot.sigma, np.array(self.data.shape[1:]) - 1
         bounds = np.maximum(corners - 1, -outside), np.minimum(corners + size, last + outside)
+        plane = np.r_[np.ones((1, size**2)), np.indices((size, size)).reshape(2, -1) - size // 2]
         return Windows(
             corners=corners,
             bounds=np.stack(bounds, axis=1),
             data=self.data.take(index) - self.background.level.take(index),
             others=signal - own,
+            patterns=np.broadcast_to(plane, (len(groups), *plane.shape)),
             variance=variance,
             weight=trust * (inside & self.valid.take(index)),
             saturated=self.saturated.take(index),
@@ -144,6 +148,13 @@ class Scene:
             for _, _, index, inside in self._stamps(self.emitters, self.frame, size)
         ]
         return np.concatenate([np.zeros(0), *means])
+
+    def dark_variance(self) -> Array:
+        """Return each frame's mean squared residual away from the emitters, with no floor."""
+        dark = self.valid * (self.variance / self.total_variance()) ** 2
+        return (
+            camera.weighted_mean(self.misfit() ** 2, dark) / (1 - self.background.share)
+        ).ravel()
 
     def learn_background(self) -> None:
         """Move the smooth part of the residual into the background."""
@@ -246,8 +257,9 @@ class Scene:
         for start in range(0, len(emitters), length):
             part = slice(start, start + length)
             corners = np.rint(emitters[part, POSITION]).astype(int) - size // 2
-            yield emitters[part], corners, *self._boxes(frame[part], corners, size)
+            yield emitters[part], corners, *self.boxes(frame[part], corners, size)
 
-    def _boxes(self, frame: Array, corners: Array, size: int) -> tuple[Array, Array]:
+    def boxes(self, frame: Array, corners: Array, size: int) -> tuple[Array, Array]:
+        """Return the flat indices (n, size, size) of these squares, and which are in the frame."""
         index, inside = spline.boxes(np.c_[frame, corners], (1, size, size), self.data.shape)
         return index[:, 0], inside[:, 0]

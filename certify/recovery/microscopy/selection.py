@@ -63,7 +63,7 @@ def propose(scene: Scene, emitters: Array, frame: Array, closest: float) -> None
     new = np.arange(known, len(scene.emitters))[:, None]
     rivals = _rivals(scene, new, emitters[:, None])
     ghosts = _ghosts(scene.spot, emitters[:, None], rivals, closest)[:, 0]
-    scene.replace(np.r_[np.zeros(known, bool), ghosts], emitters[:0], emitters[:0], frame[:0])
+    scene.remove(np.r_[np.zeros(known, bool), ghosts])
 
 
 def settle(scene: Scene, closest: float, *, split: bool = True, final: bool = False) -> None:
@@ -87,7 +87,7 @@ def settle(scene: Scene, closest: float, *, split: bool = True, final: bool = Fa
         waiting = _apply(scene, moves, FINE_SHIFT if final else ROUGH_SHIFT)
 
 
-def _places(scene: Scene, positions: Array, frame: Array) -> Array:
+def places_of(scene: Scene, positions: Array, frame: Array) -> Array:
     """Return points in units of σ, with the frames far apart along a third axis."""
     return np.c_[positions / scene.spot.sigma, frame * 2 * HALO_END]
 
@@ -96,24 +96,25 @@ def _nearest(scene: Scene, places: Array, count: int, reach: float) -> Array:
     """Return the numbers (n, count) of the nearest emitters, padded with their total number."""
     from scipy.spatial import KDTree
 
-    tree = KDTree(_places(scene, scene.emitters[:, POSITION], scene.frame))
+    tree = KDTree(places_of(scene, scene.emitters[:, POSITION], scene.frame))
     return tree.query(places, np.arange(1, count + 1), distance_upper_bound=reach)[1]
 
 
 def _groups(scene: Scene, waiting: Array) -> Iterator[Array]:
     """Yield arrays (n, k) that each list a waiting emitter, then its near neighbours."""
-    places = _places(scene, scene.emitters[waiting, POSITION], scene.frame[waiting])
+    places = places_of(scene, scene.emitters[waiting, POSITION], scene.frame[waiting])
     near = _nearest(scene, places, MOST_TOGETHER, TOGETHER)
     near = np.where(near == waiting[:, None], near[:, :1], near)  # coincident emitters may swap
     near[:, 0] = waiting
     counts = (near < len(scene.emitters)).sum(1)
     for k in np.unique(counts):
         groups = near[counts == k, :k]
-        entries = len(groups) * (PARAMETERS * (k + 1) + 1) * _window(scene.spot, k) ** 2
+        entries = len(groups) * (PARAMETERS * (k + 1) + 1) * window_side(scene.spot, k) ** 2
         yield from np.array_split(groups, min(len(groups), 1 + entries // CHUNK_ENTRIES))
 
 
-def _window(spot: Spot, count: int) -> int:
+def window_side(spot: Spot, count: int) -> int:
+    """Return the side of the window in which this many emitters are fitted."""
     return 2 * math.ceil((LONE_WINDOW if count == 1 else GROUP_WINDOW) * spot.sigma) + 1
 
 
@@ -122,7 +123,7 @@ def _best_moves(
 ) -> list[Move]:
     """Return, for each group, the best of: refit it, remove its first emitter, split that."""
     spot, start = scene.spot, scene.emitters[groups]
-    windows = scene.windows(groups, _window(spot, groups.shape[1]))
+    windows = scene.windows(groups, window_side(spot, groups.shape[1]))
     kept = fit(spot, windows, start, FINE if final else ROUGH)
     shifts = (np.abs(kept.emitters - start) / kept.errors).max((1, 2))
     best = list(map(Move, groups, kept.emitters, kept.errors, np.zeros(len(groups)), shifts))
@@ -168,7 +169,7 @@ def _distances(spot: Spot, emitters: Array, others: Array) -> Array:
 def _rivals(scene: Scene, groups: Array, fitted: Array) -> Array:
     """Return each group as fitted, with the emitters around it; padded with dark ones."""
     first = groups[:, 0]
-    places = _places(scene, scene.emitters[first, POSITION], scene.frame[first])
+    places = places_of(scene, scene.emitters[first, POSITION], scene.frame[first])
     near = _nearest(scene, places, MOST_RIVALS, HALO_END)
     near[(near[..., None] == groups[:, None]).any(2)] = len(scene.emitters)
     around = np.concatenate([scene.emitters, np.zeros((1, PARAMETERS))])[near]
@@ -237,7 +238,7 @@ def _apply(scene: Scene, moves: list[Move], settled: float) -> Array:
             made.append(move)
     stirring = [move.old for move in made + blocked if move.shift > settled]
     stirred = np.unique(np.concatenate([np.zeros(0, int), *stirring]))
-    places = _places(scene, scene.emitters[stirred, POSITION], scene.frame[stirred])
+    places = places_of(scene, scene.emitters[stirred, POSITION], scene.frame[stirred])
     frame = np.repeat(scene.frame[[move.old[0] for move in made]], [len(m.emitters) for m in made])
     emitters = np.concatenate([move.emitters for move in made])
     scene.replace(gone, emitters, np.concatenate([move.errors for move in made]), frame)

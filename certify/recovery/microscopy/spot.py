@@ -16,6 +16,8 @@ from certify.model.measured_psf import MeasuredPSF
 AMPLITUDE, ROW, COLUMN, WIDTH = range(4)
 POSITION = slice(ROW, WIDTH)
 PARAMETERS = 4
+# Two more numbers e may follow, which stretch it: its axes then have the ratio exp(2·asinh‖e‖).
+STRETCH = slice(PARAMETERS, PARAMETERS + 2)
 
 SIGMA_RANGE = (0.3, 12.0)
 # Linear interpolation in tables this fine is right to 1e-6 of the peak.
@@ -49,7 +51,12 @@ class Spot:
         return emitters[..., AMPLITUDE, None, None] * f @ g.swapaxes(-1, -2)
 
     def jacobians(self, emitters: Array, corners: Array, size: int) -> Array:
-        """Return the derivatives (..., 4, size, size) of `images` in each parameter."""
+        """Return the derivatives (..., 4, size, size) of `images` in each parameter.
+
+        Stretched emitters (..., 6) have six.
+        """
+        if emitters.shape[-1] > PARAMETERS:
+            return self._stretched_jacobians(emitters, corners, size)
         (f, f_shift, f_width), across = self._profiles(emitters, corners, size)
         g, g_shift, g_width = (profile.swapaxes(-1, -2) for profile in across)
         a = emitters[..., AMPLITUDE, None, None]
@@ -63,19 +70,44 @@ class Spot:
     def _profiles(self, emitters: Array, corners: Array, size: int) -> list[tuple[Array, ...]]:
         """Return, by axis, the factors (..., size, m) and their slopes in position and width."""
         shrink = np.exp(-emitters[..., WIDTH, None])
-        last = self.tables.shape[1] - 1
         profiles: list[tuple[Array, ...]] = []
-        for axis, table in enumerate(self.tables):
+        for axis in range(2):
             u = (
                 (corners[..., axis] - emitters[..., ROW + axis])[..., None] + np.arange(size)
             ) * shrink
-            knot = np.clip((u / self.reach + 1) * (last / 2), 0, last)
-            below = np.minimum(knot.astype(int), last - 1)
-            low, high = table.take(below, axis=0), table.take(below + 1, axis=0)
-            both = (low + (knot - below)[..., None, None] * (high - low)) * shrink[..., None, None]
-            value, slope = both[..., 0, :], both[..., 1, :]
+            value, slope = (part * shrink[..., None] for part in self._factors(axis, u))
             profiles.append((value, -slope * shrink[..., None], -value - u[..., None] * slope))
         return profiles
+
+    def _stretched_jacobians(self, emitters: Array, corners: Array, size: int) -> Array:
+        """Differentiate a·s²·h(s·M·(pixel − position)), where det M = 1 and s = exp(−width)."""
+        a, row, column, width, plus, cross = np.moveaxis(emitters, -1, 0)[..., None, None]
+        y = corners[..., :1, None] + np.arange(size)[:, None] - row
+        x = corners[..., 1:, None] + np.arange(size) - column
+        s, even = np.exp(-width), np.sqrt(1 + plus**2 + cross**2)
+        u, v = s * ((even - plus) * y - cross * x), s * ((even + plus) * x - cross * y)
+        (f, df), (g, dg) = self._factors(0, u), self._factors(1, v)
+        h, du, dv = (np.einsum("...m,...m->...", *pair) for pair in [(f, g), (df, g), (f, dg)])
+        h, du, dv = s**2 * h, a * s**3 * du, a * s**3 * dv
+        outward = (du * y + dv * x) / even
+        terms = [
+            h,
+            cross * dv - (even - plus) * du,
+            cross * du - (even + plus) * dv,
+            -2 * a * h - (du * u + dv * v) / s,
+            plus * outward - du * y + dv * x,
+            cross * outward - du * x - dv * y,
+        ]
+        return np.stack(terms, axis=-3)
+
+    def _factors(self, axis: int, u: Array) -> tuple[Array, Array]:
+        """Return the factors (..., m) along one axis at u, and their slopes."""
+        table, last = self.tables[axis], self.tables.shape[1] - 1
+        knot = np.clip((u / self.reach + 1) * (last / 2), 0, last)
+        below = np.minimum(knot.astype(int), last - 1)
+        low, high = table.take(below, axis=0), table.take(below + 1, axis=0)
+        both = low + (knot - below)[..., None, None] * (high - low)
+        return both[..., 0, :], both[..., 1, :]
 
 
 def halo(distances: Array) -> Array:
