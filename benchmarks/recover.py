@@ -3,7 +3,8 @@
     python benchmarks/recover.py --seed 1
 
 The dense time is `group_lasso` on Γ formed beforehand, to the same gap at the same λ. `recover`
-starts from a new operator, and also estimates the noise, merges and refits.
+starts from a new operator. Its `raw` is that problem's minimiser; for `spikes` it also estimates
+the noise, merges and refits.
 """
 
 import argparse
@@ -80,8 +81,8 @@ def compare(name: str, rng: np.random.Generator) -> None:
         lam = ratio * lam_max
         calls = [
             partial(ct.group_lasso, dense, y.ravel(), lam, width),
-            lambda lam=lam: ct.group_lasso(ct.design(make(), grid, tau=TAU), y, lam),
-            lambda lam=lam: ct.recover(make(), y, grid, lam=lam, tau=TAU),
+            lambda lam=lam: ct.recover(make(), y, grid, lam=lam, tau=TAU).raw,
+            lambda lam=lam: ct.recover(make(), y, grid, lam=lam, tau=TAU).spikes,
         ]
         plain, raw, whole = (1e3 * least_seconds(call, 2) for call in calls)
         print(
@@ -110,8 +111,8 @@ def main() -> None:
     rng = np.random.default_rng(parser.parse_args().seed)
     ct.recover(image(16), simulate(image(16), 2, rng)[1])  # loads the modules
 
-    print("| Problem | λ/λ_max | Dense, ms | `design`, ms | `recover`, ms ", end="")
-    print("| Dense / `design` | Dense / `recover` |\n|" + "---|" * 7)
+    print("| Problem | λ/λ_max | Dense, ms | `raw`, ms | `spikes`, ms ", end="")
+    print("| Dense / `raw` | Dense / `spikes` |\n|" + "---|" * 7)
     for name in COMPARED:
         compare(name, rng)
     print("\n| Problem, λ chosen | Spikes | Seconds | Peak MB | Jaccard within a cell |")

@@ -22,6 +22,8 @@ STEPS_A_STAGE, STAGES_A_REFIT = 8, 25
 # costs 1, and 1 more for every SPIKES_A_WORK spikes that it moves.
 WORK, WORK_A_SPIKE, SPIKES_A_WORK = 200, 1.0, 15
 FEW_SPIKES = 30
+# Spikes this many widths apart all over the scene are a background. They get few stages.
+CARPET, CARPET_STAGES = 2.0, 2
 # A gain below this many σ² is no reason to go on.
 LEAST_GAIN = 0.1
 # A move is tried if its forecast comes within this factor of breaking even.
@@ -32,6 +34,11 @@ SINGLE_TRIES = 3
 REFIT_SHARE = 1e-3
 # Spikes added together to a residual that resembles noise must explain this share of it.
 HIDDEN_SHARE = 0.6
+# A record is short if it pins down at most so many spikes. They are sought while the residual is
+# above the first share of the data, and must cut it to the second share of itself.
+MOST_MASKED, MASKED_SHARE, UNMASKED_SHARE = 15, 0.15, 0.03
+# Each gets this many Newton steps, and a full refit only if they halve the residual.
+MASKED_STEPS, MASKED_WORK = 4, 30
 
 
 def merged(scene: Scene, data: Signal, raw: Spikes, radius: float, least: float) -> Fit:
@@ -70,6 +77,8 @@ class Polish:
     def run(self, start: Fit) -> Fit:
         """Return the best fit found from `start`, whose strongest spikes come first."""
         self._work_left = WORK + WORK_A_SPIKE * len(start)
+        if len(start) > FEW_SPIKES and self.scene.spacing(len(start)) < CARPET:
+            self._work_left = CARPET_STAGES * (1 + len(start) / SPIKES_A_WORK)
         room = int(min(len(start), self.evidence.most_spikes))
         fit = self._refit(start if room == len(start) else start.only(np.arange(room)))
         while self.settled:
@@ -78,6 +87,30 @@ class Polish:
             if better is None:
                 break
             fit = better
+        return fit
+
+    def unmasked(self, fit: Fit) -> Fit:
+        """Add spikes, believed or not, and keep them if together they are. Else return `fit`.
+
+        In a short record, spikes that nearly fill it look like noise until the last is found.
+        """
+        evidence, trial, self._work_left = self.evidence, fit, MASKED_WORK
+        most = evidence.most_spikes
+        if evidence.std is not None or most > MOST_MASKED or self.scene.spacing(most) < CARPET:
+            return fit
+        if fit.residual.norm <= MASKED_SHARE * fit.data.norm:
+            return fit
+        for _ in range(int(most) - len(fit)):
+            more = moves.insertions(self.scene, trial, 0.0)
+            if not len(more.x) or not self.settled:
+                break
+            before, trial = trial, more.take(np.argsort(more.change)[:1]).applied_to(trial)
+            trial = slide(trial, Penalty(), self.scene.region, REFIT_SHARE, MASKED_STEPS)
+            if trial.residual.norm < before.residual.norm / 2 or self.scene.positive:
+                trial = self._refit(trial)
+            explains = trial.residual.norm < UNMASKED_SHARE * fit.residual.norm
+            if explains and self._cost(trial) < self._cost(fit):
+                return self.run(trial)
         return fit
 
     def _cost(self, fit: Fit, others: int = 0) -> float:

@@ -1,7 +1,9 @@
 """What `recover` returns."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from certify.display import Result
@@ -41,6 +43,10 @@ class Recovery(Result):
         grid: The grid of the convex problem, or None off the grid.
         tau: SR-Lasso's weight of the shift: one number, or one an axis.
         settled: False if the search for `spikes` was cut short, as on data that are not sparse.
+        background: A constant that the data plainly stand on, or 0. `spikes`, `noise_std` and
+            `residual_rms` then refer to y less this, and `raw` still to y.
+        swarm: Whether most of many spikes crowd together, as they do to imitate a background or
+            a wider kernel.
     """
 
     spikes: Spikes
@@ -54,6 +60,8 @@ class Recovery(Result):
     grid: Grid | None = None
     tau: float | tuple[float, ...] = 1.0
     settled: bool = True
+    background: float = 0.0
+    swarm: bool = False
     _operator: Operator
     _samples: Array | None = None  # y, flat
 
@@ -62,7 +70,10 @@ class Recovery(Result):
         warning = "" if self.converged else " The solver did NOT converge."
         if not self.settled:
             warning += " Their number did not settle: the data may not be sparse in these atoms."
-        return f"{name} found {count or 'no'} spike{'' if count == 1 else 's'}.{warning}"
+        if self.swarm:
+            warning += " Most crowd together: is there a background, or is the kernel too narrow?"
+        ground = f" on a constant background of {self.background:.4g}" * bool(self.background)
+        return f"{name} found {count or 'no'} spike{'' if count == 1 else 's'}{ground}.{warning}"
 
     def rows(self) -> list[tuple[str, str]]:
         return self.fit_rows() + self.spike_rows()
@@ -110,3 +121,31 @@ class Recovery(Result):
         from certify.plots.recovery import plot_recovery
 
         return plot_recovery(self, ax)
+
+
+def _deferred(name: str) -> Any:
+    return cached_property(lambda self: self._estimated[name])
+
+
+class DeferredRecovery(Recovery):
+    """A `Recovery` that refits when a field first needs it: `raw` costs only the convex solve."""
+
+    _estimate: Callable[[], dict[str, Any]]
+    spikes = _deferred("spikes")
+    residual_rms = _deferred("residual_rms")
+    noise_std = _deferred("noise_std")
+    settled = _deferred("settled")
+    background = _deferred("background")
+    swarm = _deferred("swarm")
+
+    def __init__(self, **known: Any) -> None:
+        vars(self).update(known)
+
+    @cached_property
+    def _estimated(self) -> dict[str, Any]:
+        estimated = self._estimate()
+        vars(self)["_estimate"] = estimated.copy  # which frees the design
+        return estimated
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial(Recovery, **{f.name: getattr(self, f.name) for f in fields(self)}), ()

@@ -18,6 +18,8 @@ from certify.solvers.sliding import Fit
 BEYOND_SAMPLES, BEYOND_GRID = 1.5, 200
 # A spike within this share of a period's end is a spike at its start, moved by rounding.
 SEAM = 1e-11
+# A swarm has this many spikes, and this share of them within so many widths of another.
+SWARM_COUNT, SWARM_SHARE, SWARM_REACH = 8, 0.75, 2.0
 
 
 class Scene:
@@ -68,6 +70,17 @@ class Scene:
         x = np.where(self.region.wraps, self.region.place(x), x)
         inside = (x >= self._low) & (x <= self._high)
         return np.asarray(inside.all(axis=1))
+
+    def spacing(self, count: float) -> float:
+        """Return the distance, in kernel widths, between `count` spikes that fill the scene."""
+        lengths = self.ruler.lengths[self.ruler.lengths > 1]
+        return float((lengths.prod() / max(count, 1)) ** (1 / max(len(lengths), 1)))
+
+    def is_swarm(self, x: Array) -> bool:
+        """Say whether there are many points, and most of them crowd against another."""
+        if len(x) < SWARM_COUNT:
+            return False
+        return bool(np.mean(self.ruler.nearest(x, x, 2)[0][:, 1] < SWARM_REACH) > SWARM_SHARE)
 
     def spikes_of(self, fit: Fit) -> Spikes:
         """Return the fit's spikes, sorted by position."""

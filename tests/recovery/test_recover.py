@@ -1,5 +1,7 @@
 """`recover` on a grid: the minimiser against independent solutions, the estimate against truth."""
 
+import copy
+import dataclasses
 import json
 import pickle
 
@@ -144,6 +146,59 @@ def test_a_search_that_is_cut_short_says_so(monkeypatch):
     result = ct.recover(blur(80, 0.036), BLUR.measure(THREE))
     assert not result.settled
     assert "may not be sparse" in repr(result)
+
+
+@pytest.mark.parametrize("method", ["sr-lasso", "lasso", "cbp"])
+@pytest.mark.parametrize(("level", "std"), [(0.3, 0), (-0.3, 0.01), (0.04, 0.01)])
+@pytest.mark.parametrize("lam", [None, 0.1])
+def test_a_constant_background_is_not_fitted_with_spikes(method, level, std, lam):
+    operator, truth = blur(200, 0.01), ct.Spikes([0.213, 0.505, 0.76], [1, 2, 0.7])
+    y = operator.measure(truth) + level + std * np.random.default_rng(0).normal(size=200)
+    result = ct.recover(operator, y, method=method, lam=lam)
+    assert_same(result.spikes, truth, 1e-3, 0.03)
+    assert result.background == pytest.approx(level, abs=0.003)
+    assert "background" in repr(result)
+
+
+def test_an_even_row_of_spikes_is_no_background():
+    operator, truth = blur(200, 0.01), ct.Spikes(np.linspace(0.02, 0.98, 24), np.ones(24))
+    y = operator.measure(truth) + 0.1 * np.random.default_rng(0).normal(size=200)
+    result = ct.recover(operator, y)
+    assert (result.background, len(result.spikes), result.swarm) == (0, 24, False)
+
+
+def test_a_kernel_that_is_too_narrow_is_suspected():
+    y = blur(100, 0.03).measure(ct.Spikes([0.213, 0.505, 0.76], [1, 2, -0.7]))
+    result = ct.recover(blur(100, 0.02), y + 0.01 * np.random.default_rng(0).normal(size=100))
+    assert result.swarm
+    assert "too narrow" in " ".join(repr(result).split())
+
+
+@pytest.mark.parametrize("count", [2, 3, 4, 8])
+def test_as_many_real_spikes_as_frequencies(count):
+    rng, operator = np.random.default_rng(count), ct.Fourier(count)
+    positions = (np.arange(count) + rng.uniform(0.2, 0.8, count)) / count
+    truth = ct.Spikes(positions, rng.uniform(0.7, 1.5, count))
+    assert_same(ct.recover(operator, operator.measure(truth)).spikes, truth, 1e-6, 1e-5)
+
+
+def test_two_samples_give_one_spike():
+    operator, truth = ct.Laplace([0, 1]), ct.Spikes([0.43], [2])
+    result = ct.recover(operator, operator.measure(truth), ct.Grid(0, 1, 10))
+    assert_same(result.spikes, truth, 1e-6, 1e-5)
+
+
+def test_with_a_lam_the_refit_waits_until_it_is_needed(monkeypatch):
+    y = BLUR.measure(THREE)
+    with monkeypatch.context() as patch:
+        patch.delattr(polish.Polish, "run")
+        result = ct.recover(BLUR, y, lam=0.01)
+        assert result.converged
+        assert len(result.raw) >= 3
+    y[:] = 0
+    assert_same(result.spikes, THREE, 1e-6, 1e-5)
+    assert copy.deepcopy(result).to_dict() == result.to_dict()
+    assert dataclasses.replace(result, lam=1).spikes is result.spikes
 
 
 def test_a_crowded_line_of_spikes():
