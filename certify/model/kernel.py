@@ -34,11 +34,10 @@ def _symbol(name: str) -> "Symbol":
 class TranslationInvariant(ABC):
     """The functions of the paper's section 5, for any operator that has a `kernel`.
 
-    They are SymPy expressions in the plain symbols `x`, `tau`, `s_a` and `s_b`, with parameters
+    They are SymPy expressions in `x` and the plain symbols `tau`, `s_a` and `s_b`, with parameters
     replaced by their exact values. All but `kappa` are those of κ/κ(0).
     """
 
-    x = property(lambda _: _symbol("x"), doc="The symbol for the distance.")
     tau = property(lambda _: _symbol("tau"), doc="The symbol for τ.")
     s_a = property(lambda _: _symbol("s_a"), doc="The symbol for a/‖(a, b)‖.")
     s_b = property(lambda _: _symbol("s_b"), doc="The symbol for b/‖(a, b)‖.")
@@ -47,6 +46,12 @@ class TranslationInvariant(ABC):
     @abstractmethod
     def kernel(self) -> "Kernel":
         """The kernel of this operator's atoms."""
+
+    @property
+    def x(self) -> "Symbol":
+        """The symbol for the distance: the formula's own, if it is a SymPy expression."""
+        own = getattr(self.kernel.formula, "free_symbols", ())
+        return next((symbol for symbol in own if symbol.name == "x"), _symbol("x"))
 
     @property
     def kappa(self) -> "Expr":
@@ -221,7 +226,7 @@ class Kernel(TranslationInvariant, Operator):
     def _derived(self) -> "Derived":
         from certify.symbolic.derived import Derived
 
-        return Derived(self._exact[0], self._profile)
+        return Derived(self._exact[0], self._profile, self.x)
 
     def __getstate__(self) -> dict[str, Any]:
         return {

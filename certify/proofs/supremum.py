@@ -84,7 +84,7 @@ def enclose_formula(
 def _sides(ends: Any, name: str) -> tuple[Side, Side]:
     """Return the ranges of floats just outside and just inside the one that is given."""
     try:
-        low, high = () if isinstance(ends, str) else ends
+        low, high = [ends] if isinstance(ends, str) else ends
     except (TypeError, ValueError):
         raise InputError(f"the range of {name} must be two numbers, (low, high)") from None
     (below, low), (high, above) = (_end(e, f"an end of the range of {name}") for e in (low, high))

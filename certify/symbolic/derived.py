@@ -11,7 +11,7 @@ from certify.symbolic.profile import Profile
 from certify.symbolic.program import ball_constant
 from certify.symbolic.rewriting import Matern
 
-X, TAU, S_A, S_B = sympy.symbols("x tau s_a s_b")
+TAU, S_A, S_B = sympy.symbols("tau s_a s_b")
 _REAL_X = symbol("x")
 _MOST_ZEROS = 16  # of a denominator at 0
 _LATEX_NAMES = {
@@ -27,9 +27,9 @@ _LATEX_NAMES = {
 class Derived:
     """The formulas of one kernel, each computed when it is first asked for."""
 
-    def __init__(self, kappa: sympy.Expr, profile: Profile) -> None:
-        self._profile = profile
-        self.kappa = kappa.xreplace({_REAL_X: X})
+    def __init__(self, kappa: sympy.Expr, profile: Profile, x: sympy.Symbol) -> None:
+        self._profile, self._x = profile, x
+        self.kappa = kappa.xreplace({_REAL_X: x})
         # With |x| in it, κ is differentiated for x > 0, and the results are reflected.
         self._reflected = kappa.has(sympy.Abs, sympy.sign, sympy.besselk)
         branch = profile.branch.xreplace({profile.x: _REAL_X})
@@ -47,8 +47,8 @@ class Derived:
             Matern, lambda nu, z: z**nu * sympy.besselk(nu, z)
         )
         if self._reflected:
-            return tidy.xreplace({_REAL_X: sympy.Abs(X)}) * sympy.sign(X) ** (j % 2)
-        return tidy.xreplace({_REAL_X: X})
+            return tidy.xreplace({_REAL_X: sympy.Abs(self._x)}) * sympy.sign(self._x) ** (j % 2)
+        return tidy.xreplace({_REAL_X: self._x})
 
     @cached_property
     def _constants(self) -> tuple[sympy.Expr, sympy.Expr]:

@@ -190,3 +190,11 @@ def test_the_plot_shows_k0_k1_and_k2():
     assert pytest.approx((1 + x**2) * np.exp(-(x**2))) == K0
     assert len(ax.get_legend().texts) == 3
     plt.close(ax.figure)
+
+
+def test_formulas_are_in_the_callers_own_symbol():
+    x, s = sympy.Symbol("x", real=True), sympy.Symbol("s", positive=True)
+    kernel = ct.Kernel(sympy.exp(-(x**2) / (2 * s**2)), {s: 2})
+    assert kernel.x == x
+    assert sympy.simplify(2 * kernel.kappa.diff(x) - kernel.normalized(1)) == 0
+    assert kernel.K0.subs({x: 0, kernel.tau: 1}) == 1
