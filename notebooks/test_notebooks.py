@@ -81,3 +81,10 @@ def test_runs(path, tmp_path):
     outputs = [out for widget in widgets for out in widget["state"].get("outputs", [])]
     assert not complaints(outputs)
     assert figures(outputs) == len(code_cells(notebook, sliders=True))
+
+
+def test_figures_keep_showing_when_the_first_one_is_ours():
+    plot = "import certify as ct\nct.GaussianKernel(1).plot();"
+    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(plot) for _ in range(2)])
+    NotebookClient(notebook, timeout=CELL_TIMEOUT).execute()
+    assert [figures(cell.outputs) for cell in notebook.cells] == [1, 1]

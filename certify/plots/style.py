@@ -34,6 +34,8 @@ def plot_style() -> dict[Any, Any]:
 @contextmanager
 def canvas(ax: Axes | None, size: tuple[float, float] | None = None) -> Iterator[Axes]:
     """Draw in the package's style on `ax`, or on a new figure, leaving the user's settings be."""
+    if ax is None:  # loads the backend, whose own settings `rc_context` would otherwise undo
+        plt.draw_if_interactive()
     with plt.rc_context(STYLE):
         yield plt.subplots(figsize=size)[1] if ax is None else ax
 
