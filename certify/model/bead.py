@@ -59,7 +59,10 @@ def clean(values: Array, background: float | None) -> Bead:
     radius = np.sqrt(sum(u * u for u in np.ix_(*(np.arange(n) - at for n, at in lateral))))
     slices = values.reshape(-1, radius.size)
     level, noise = _far_field(slices[:, np.argsort(-radius, axis=None, kind="stable")])
-    level = level if background is None else background
+    if background is not None:
+        level = background
+    elif _is_bare(values):
+        level, noise = 0.0, 0.0
     height = values[peak] - level
     if not height > LEAST_PEAK * noise:
         raise InputError("the PSF has no peak that stands out from its background and noise")
@@ -76,6 +79,17 @@ def clean(values: Array, background: float | None) -> Bead:
     box = tuple(slice(index.min(), index.max() + 1) for index in np.nonzero(kept))
     corner = np.array([side.start for side in box])
     return Bead(((values - level) * taper)[box], corner, peak - corner, level, noise)
+
+
+def _is_bare(values: Array) -> bool:
+    """Say whether this is a computed picture whose rim is only its own tail, cut short.
+
+    Its logarithm is then concave along every axis. Noise breaks that, and so does a background.
+    """
+    if values.min() <= 0:
+        return False
+    logs = np.log(values)
+    return all((np.diff(logs, 2, axis) < 0).all() for axis in range(values.ndim))
 
 
 def _far_field(far_first: Array) -> tuple[float, float]:

@@ -22,6 +22,8 @@ DEPTH_MARGIN = 8
 OFFSET_BITS = 38
 # From this many atoms with one sub-pixel offset, it pays to form their common patch once.
 LEAST_SHARED = 8
+# Correlating an atom by FFT costs about as much as forming this many.
+TRANSFORM_COST = 6
 
 
 class MeasuredPSF(Operator):
@@ -148,13 +150,7 @@ class MeasuredPSF(Operator):
         if self._patches_pay(x, y):
             local = (self._local(x[part], order) for part in self._parts(rows, order, self._size))
             return np.concatenate([(p @ y[index][..., None])[..., 0] for index, p in local])
-        matched, jets = self._matched(y), []
-        for part in self._parts(rows, order, [spline.TAPS] * self.dimension):
-            first, weights = self._taps(x[part], order)
-            first = first + self.coefficients.shape - 1
-            values = spline.filtered(matched, first, [1] * self.dimension, weights, order)
-            jets.append(values.reshape(values.shape[:2]))
-        return np.concatenate(jets)
+        return self._by_transform(y.reshape(1, *self._lattice), 0, x, order)[0]
 
     def correlate_grid(self, y: Array, grid: Grid, order: int = 0) -> Array:
         if arithmetic.is_ball(y):
@@ -162,9 +158,12 @@ class MeasuredPSF(Operator):
         first, weights = [], []
         for axis, coordinates in enumerate(grid.axes):
             start, weight = self._taps(coordinates[:, None], order)
-            first.append(start[:, axis] + self.coefficients.shape[axis] - 1)
+            first.append(start[:, axis])
             weights.append(weight[:, axis])
-        return spline.on_axes(self._matched(y), first, weights, order).reshape(grid.size, -1)
+        span = np.array([(start.min(), start.max()) for start in first]).T
+        matched, least = spline.correlations(y.reshape(1, *self._lattice), self.coefficients, *span)
+        first = [start - shift for start, shift in zip(first, least, strict=True)]
+        return spline.on_axes(next(matched), first, weights, order).reshape(grid.size, -1)
 
     def combine(self, x: Array, weights: Array, order: int = 0) -> Array:
         samples = np.zeros(math.prod(self.shape), np.result_type(x, weights, float))
@@ -214,6 +213,12 @@ class MeasuredPSF(Operator):
             count = math.prod(high - low)
             for rows in self._parts(tile, order, (high - low) / 2):
                 left = self._patches(x[rows], low, high - low, order).reshape(-1, count)
+                if self._transform_pays(x[rows], other[near]):
+                    boxes = left.reshape(-1, *high - low)
+                    block = self._by_transform(boxes, low, other[near], other_order)
+                    block = block.reshape(len(rows), -1, *block.shape[1:]).swapaxes(1, 2)
+                    out[rows[:, None], :, near] = block
+                    continue
                 for columns in self._parts(near, other_order, high - low):
                     right = self._patches(other[columns], low, high - low, other_order)
                     block = left @ right.reshape(-1, count).T
@@ -241,17 +246,27 @@ class MeasuredPSF(Operator):
         few = len(x) * math.prod(self._size) <= len(y)
         return few or arithmetic.is_ball(x) or arithmetic.is_ball(y)
 
-    def _matched(self, y: Array) -> Array:
-        """Return Σₜ y[t]·c[t − j] for every shift j, from −(len(c) − 1) on."""
-        from scipy import fft
+    def _transform_pays(self, x: Array, other: Array) -> bool:
+        """Say whether an FFT for each atom at x costs less than a patch for each of the others."""
+        exact = arithmetic.is_ball(x) or arithmetic.is_ball(other)
+        patches = len(other) * math.prod(self._size + spline.DEGREE)
+        each = TRANSFORM_COST * math.prod(self._reach) + len(other) * spline.TAPS**self.dimension
+        return not exact and patches > len(x) * each
 
-        full = np.add(self._lattice, self.coefficients.shape) - 1
-        fast = [fft.next_fast_len(int(n), real=True) for n in full]
-        if np.iscomplexobj(y):
-            return self._matched(y.real) + 1j * self._matched(y.imag)
-        spectrum = fft.rfftn(y.reshape(self._lattice), fast)
-        spectrum *= fft.rfftn(np.flip(self.coefficients), fast)
-        return fft.irfftn(spectrum, fast)[tuple(slice(n) for n in full)]
+    def _by_transform(self, boxes: Array, corner: ArrayLike, x: Array, order: int) -> Array:
+        """Return the products (k, n, jet) of the atoms at x with boxes of samples at `corner`."""
+        first, weights = self._taps(x, order)
+        first = first - corner
+        matched, least = spline.correlations(boxes, self.coefficients, first.min(0), first.max(0))
+        shape = len(boxes), len(x), taylor.size(self.dimension, order)
+        jets = np.zeros(shape, np.result_type(boxes, float))
+        for out, table in zip(jets, matched, strict=True):
+            for part in self._parts(np.arange(len(x)), order, [spline.TAPS] * self.dimension):
+                values = spline.filtered(
+                    table, first[part] - least, [1] * self.dimension, weights[part], order
+                )
+                out[part] = values.reshape(values.shape[:2])
+        return jets
 
     def _parts(self, rows: Array, order: int, size: ArrayLike) -> Iterator[Array]:
         """Split `rows` so that the patches of each part fit `CHUNK_ENTRIES`."""

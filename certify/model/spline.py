@@ -1,7 +1,7 @@
 """Quintic B-splines on the integer lattice: four continuous derivatives from six taps an axis."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 
 import numpy as np
@@ -95,6 +95,33 @@ def autocorrelation(array: Array) -> Array:
     windows = sliding_window_view(np.pad(array, DEGREE), array.shape)
     axes = list(range(array.ndim))
     return np.einsum(windows, [..., *axes], array, axes, [...])
+
+
+def correlations(
+    boxes: Array, array: Array, low: Array, high: Array
+) -> tuple[Iterator[Array], Array]:
+    """Return Σₜ box[t]·array[t − j] for each box, and the least shift j that is returned.
+
+    The shifts cover the taps that start from `low` to `high`, but for those that give 0. Only
+    the part of a box that they reach is transformed.
+    """
+    from scipy import fft
+
+    shape, last = np.array(array.shape), np.array(boxes.shape[1:]) - 1
+    low, high = np.clip(low, 1 - shape, last), np.clip(high + DEGREE, 1 - shape, last)
+    start, end = np.maximum(low, 0), np.minimum(high + shape, last + 1)
+    # The transform is circular, and so long that no wanted shift wraps round.
+    lengths = np.max([end - low, high - start + shape, shape], axis=0)
+    lengths = [fft.next_fast_len(int(n), real=True) for n in lengths]
+    spectrum = fft.rfftn(array, lengths).conj()
+    wanted = np.ix_(*map(np.arange, low - start, high - start + 1))
+
+    def table(box: Array) -> Array:
+        if np.iscomplexobj(box):
+            return table(box.real) + 1j * table(box.imag)
+        return fft.irfftn(fft.rfftn(box, lengths) * spectrum, lengths)[wanted]
+
+    return map(table, boxes[:, *map(slice, start, end)]), low
 
 
 def energies(lags: Array, weights: Array, order: int) -> Array:

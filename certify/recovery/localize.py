@@ -59,8 +59,9 @@ def localize(
             in it are found, and they keep the frame's coordinates.
         saturation: The count from which pixels are lower bounds. By default a flat top is noticed.
         closest: The least distance in pixels at which two equal emitters are reported apart,
-            however bright: 0.9σ for a Gaussian and 0.6σ for a measured PSF. Lower it only if
-            the PSF is exact, as an error in its shape looks like a close pair.
+            however bright: 0.9σ for a Gaussian and 0.6σ for a measured PSF. It also sets how
+            readily a pair under 2σ is taken for one elliptical spot. Lower it only if the PSF is
+            exact, as an error in its shape looks like a close pair.
         progress: Whether to show a progress bar. By default, for a long stack on a terminal.
     """
     stack, spot = _stack(image), spot_of(psf)

@@ -28,6 +28,8 @@ MOST_COUNTS = 1e9
 SEPARATION_RANGE = (1e-3, 256.0)  # in pixels
 # The photons needed are sought in this range, by steps of the first factor, to within the second.
 SEARCH_RANGE, STRIDE, CLOSE_ENOUGH = (1.0, 1e7), 4.0, 1.25
+# Up to this many times `closest`, the doubt about the PSF's shape costs successes.
+DOUBTED = 2.0
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -88,6 +90,9 @@ class Resolvability(Result):
             rows.append((f"for {100 * self.target:g}% success", needed))
         if self.separation <= self.closest:
             reason = f"a pair closer than {self.closest:.3g} is taken for an error in the PSF"
+            rows.append(("limit", f"{reason}; if the PSF is exact, lower closest="))
+        elif self.separation < DOUBTED * self.closest and self.success < 1:
+            reason = "a pair this close must also be told from one elliptical spot"
             rows.append(("limit", f"{reason}; if the PSF is exact, lower closest="))
         return rows
 

@@ -49,6 +49,25 @@ def test_a_sampled_gaussian_has_the_jets_of_the_closed_form(dimension):
     assert psf.background == pytest.approx(100, abs=1e-2)
 
 
+@pytest.mark.parametrize("dimension", [1, 2, 3])
+def test_the_tail_of_a_tightly_cut_gaussian_is_no_background(dimension):
+    values = gaussian((11,) * dimension, (5,) * dimension)
+    psf = ct.MeasuredPSF(values, stack="volume" if dimension == 3 else None)
+    assert (psf.background, psf.noise, psf.shape) == (0, 0, values.shape)
+    image = psf.measure(ct.Spikes(np.full((1, dimension), 5.0), [1]))
+    assert image / image.max() == pytest.approx(values, abs=1e-9)
+
+
+@pytest.mark.parametrize("psf", OPERATORS, ids=repr)
+def test_a_few_atoms_meet_many_by_transform(psf):
+    low, high = np.transpose(psf.extent)
+    many = np.random.default_rng(0).uniform(low - 20, high + 20, (300, psf.dimension))
+    many = np.r_[many, np.linspace(low, (low + high) / 2, 60)]
+    assert psf.inner(many[-2:], many, 1, 1) == pytest.approx(
+        Operator.inner(psf, many[-2:], many, 1, 1), abs=1e-11
+    )
+
+
 @given(st.floats(20, 40), st.floats(20, 40))
 def test_the_sum_is_one_at_every_offset(row, column):
     psf = lopsided(2, shape=(140, 40))

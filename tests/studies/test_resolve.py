@@ -63,6 +63,12 @@ def test_a_pair_closer_than_the_psf_is_trusted_says_so():
     assert ct.resolve(1.5, 1.0, 1e6, 10, closest=0.3, **QUICK).success > 0.9
 
 
+def test_a_pair_that_may_be_one_elliptical_spot_says_so():
+    cautious = ct.resolve(1.2, 1.5, 8000, 10, **QUICK)
+    assert "elliptical" in repr(cautious)
+    assert ct.resolve(1.2, 1.5, 8000, 10, closest=0.4, **QUICK).success > cautious.success + 0.1
+
+
 @pytest.mark.parametrize(
     ("arguments", "options", "cause"),
     [

@@ -123,7 +123,7 @@ def _account(spot: Spot, windows: Windows, start: Array, *, halo: bool) -> tuple
 
 
 def _scatter_price(result: Fit) -> Array:
-    """Return the price of unequal widths: emitters share one PSF, and the pieces of a spot don't."""
+    """Return the price of unequal widths: emitters share a PSF, and a spot's pieces don't."""
     widths, weights = result.emitters[..., WIDTH], 1 / (result.errors[..., WIDTH] ** 2 + SCATTER**2)
     usual = np.average(widths, axis=1, weights=weights, keepdims=True)
     return (weights * (widths - usual) ** 2).sum(1)

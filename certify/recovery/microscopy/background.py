@@ -14,6 +14,8 @@ OPENING_SIGMAS = 8.0
 ENVELOPE_NOISE = 0.9
 # Crowded emitters move it by less than this share of the light that is typical there.
 ENVELOPE_CROWD = 0.4
+# A frame has sharp steps if taking them off leaves less than this share of the spline's misfit.
+STEP_SHARE = 0.7
 
 
 class Background:
@@ -31,10 +33,12 @@ class Background:
             for knots in KNOT_SIGMAS
         ]
         self._fineness = np.zeros(len(frames), int)
+        self._steps = self._sharp_steps(frames)
+        frames = frames - self._steps
         # The envelope is wrong in the corners of a steep slope, so its best plane comes off first.
         rows, columns = (np.linalg.qr(np.vander(np.arange(n), 2))[0] for n in frames.shape[1:])
         self.level = rows @ (rows.T @ lower_envelope(frames, self._sigma) @ columns) @ columns.T
-        self.level += self._smooth(lower_envelope(frames - self.level, self._sigma))
+        self.level += self._smooth(lower_envelope(frames - self.level, self._sigma)) + self._steps
         self.clutter = np.zeros(frames.shape)
 
     @property
@@ -54,7 +58,7 @@ class Background:
         frames = self.level + residual
         calmed = self.level + weights * residual
         self._fineness[:] = 0
-        self.level = self._smooth(self.level)
+        self.level = self._smooth(self.level - self._steps) + self._steps
         rough = np.arange(len(frames))
         ripple = np.zeros(frames.shape)
         side = 2 * round(OPENING_SIGMAS * self._sigma) + 1
@@ -80,6 +84,15 @@ class Background:
             self.level += self._smooth(np.clip(weights * (frames - self.level), -3 * bound, bound))
         # A ripple is shared by all the pixels of a spot, so it does not average out.
         self.clutter = 4 * math.pi * self._sigma**2 * ripple
+
+    def _sharp_steps(self, frames: Array) -> Array:
+        """Return the opening of each frame whose edges it follows far better than a spline can."""
+        steps = opening(frames, self._sigma)
+        plain, stepped = (
+            np.abs(rest - self._project(rest, len(KNOT_SIGMAS) - 1)).mean((1, 2), keepdims=True)
+            for rest in (frames, frames - steps)
+        )
+        return steps * (stepped < STEP_SHARE * plain)
 
     def _project(self, frames: Array, fineness: int) -> Array:
         rows, columns = self._bases[fineness]

@@ -82,7 +82,7 @@ def outliers(residual: Array, variance: Array, slope: Array, sigma: float) -> Ar
 
 
 def _hot_blocks(residual: Array, variance: Array, slope: Array, ratio: float) -> Array:
-    """Return the bright 2×2 blocks whose eight neighbours hold clearly less than `ratio` of them."""
+    """Return the bright 2×2 blocks whose neighbours hold clearly less than `ratio` of them."""
     high = (residual > 0) & (residual**2 > OUTLIER_DEVIATIONS**2 * variance)
     high = high[:, 1:] & high[:, :-1]
     frame, row, column = (i[:, None] for i in np.nonzero(high[..., 1:] & high[..., :-1]))
