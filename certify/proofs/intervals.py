@@ -166,13 +166,24 @@ def _sinc(x: Interval) -> Interval:
 
 
 def _besselj(order: Interval, x: Interval) -> Interval:
-    """On a tail, |Jᵥ(x)| ≤ 1, and ≤ 1/√|x| beyond 2|ν|. Balls serve on bounded intervals."""
+    """|Jᵥ(x)| is at most 1, (x/2)ᵛ/Γ(ν + 1), and 1/√|x| beyond 2|ν|. Balls do better between."""
     whole = order.ball().is_integer()
     if (least := (abs(x) if whole else x).low) > 2 * abs(order).high + 1:
         return Interval.hull(least.rsqrt(), -least.rsqrt())
+    if order.low > 0 and x.low >= 0 and x.is_bounded and x.high > 0:
+        most = (x.high / 2) ** order.ball() / (order.ball() + 1).gamma()
+        return SIGNED_UNIT & Interval.hull(most, -most)
     if whole or (order.low >= 0 and x.low >= 0):
         return SIGNED_UNIT
     raise UndefinedError
+
+
+def _besseli(order: Interval, x: Interval) -> Interval:
+    """Iᵥ rises with x ≥ 0, for ν ≥ 0."""
+    if not (order.low >= 0 and x.low >= 0):
+        raise UndefinedError
+    top = x.high.bessel_i(order.ball()) if x.is_bounded else INFINITY
+    return Interval.hull(x.low.bessel_i(order.ball()), top)
 
 
 def _cosh(x: Interval) -> Interval:
@@ -190,6 +201,7 @@ RANGES: dict[str, Callable[..., Interval]] = {
     "asinh": lambda x: x.monotone(arb.asinh),
     "atan": lambda x: x.monotone(arb.atan, limits=(-arb.pi() / 2, arb.pi() / 2)),
     "atanh": lambda x: x.within(-ONE, ONE).monotone(arb.atanh, {-1: -INFINITY, 1: INFINITY}),
+    "besseli": _besseli,
     "besselj": _besselj,
     "cos": _cos,
     "cosh": _cosh,

@@ -8,9 +8,7 @@ from scipy import special
 from certify import inputs
 from certify.errors import InputError
 from certify.inputs import Array
-from certify.model.grid import Grid
 from certify.model.operator import Operator
-from certify.recovery.ruler import Ruler
 
 # The share of the coefficients that `robust_noise_std` takes to hold noise alone.
 QUIET_SHARE = 0.3
@@ -89,14 +87,3 @@ def threshold(
     chance = np.minimum(-np.expm1(-expected), min(points, 1e300) * tail[::-1])
     logs = np.log(np.maximum(chance, np.finfo(float).tiny))
     return float(np.interp(math.log(rate), logs, LEVELS[::-1]))
-
-
-def false_alarm_lam(
-    operator: Operator, grid: Grid, noise_std: float, false_alarm: float, *, is_complex: bool
-) -> float:
-    """Return the λ that maxₓ |⟨φ̂(x), noise⟩| exceeds with probability `false_alarm`.
-
-    The maximum is over the grid's whole box, so this is BLASSO's λ for that rate.
-    """
-    lengths = Ruler(operator, grid.start, grid.stop).lengths
-    return noise_std * threshold(lengths, grid.periodic, 2 if is_complex else 1, false_alarm)

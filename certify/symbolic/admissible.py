@@ -133,7 +133,7 @@ def _true_period(whole: Program, kappa: Profile, periods: tuple[sympy.Expr, ...]
 def _check_definite(kappa: Profile) -> None:
     places = np.arange(_LATTICE_POINTS)
     for step in np.multiply(_LATTICE_STEPS, kappa.width):
-        values = kappa.floats(places * step, 0)[0] / kappa.scales[0]
+        values = kappa.floats(places * step, 0, once=True)[0] / kappa.scales[0]
         if abs(values[worst := abs(values).argmax()]) > 1 + _CLEARLY:
             raise _indefinite(f"|κ({worst * step:.4g})| > κ(0)")
         least = np.linalg.eigvalsh(values[abs(places[:, None] - places)])[0]

@@ -98,15 +98,18 @@ class Profile:
             period = ball_constant(self.period)
             return float(period), float(period - float(period))
 
-    def floats(self, x: Array, order: int) -> Array:
-        """Return κ, κ′, … up to `order` on a new first axis, to within `TOLERANCE` × `scales`."""
+    def floats(self, x: Array, order: int, once: bool = False) -> Array:
+        """Return κ, κ′, … up to `order` on a new first axis, to within `TOLERANCE` × `scales`.
+
+        `once` says that no later call will come near the far points, so cells would not pay there.
+        """
         flat = np.asarray(x, float).ravel()
         values = np.empty((order + 1, flat.size))
         length = max(64, min(8192, _CHUNK_ENTRIES // len(self.jet(order).nodes)))
         with np.errstate(all="ignore"):
             for start in range(0, flat.size, length):
                 folded, part = self._folded(flat[start : start + length]), values[:, start:]
-                self._fill(part[:, :length], abs(folded), order)
+                self._fill(part[:, :length], abs(folded), order, once)
                 part[1::2, :length] *= np.sign(folded)
         return values.reshape(order + 1, *x.shape)
 
@@ -120,14 +123,14 @@ class Profile:
         remainder -= period * np.rint(remainder / period)
         return remainder - np.fmod(rest * np.rint((x - remainder) / period), period)
 
-    def _fill(self, values: Array, x: Array, order: int) -> None:
+    def _fill(self, values: Array, x: Array, order: int, once: bool) -> None:
         near = x < PEAK_WIDTHS * self.width
         pending = self._from_cells(values, x, np.flatnonzero(near))
         far = np.flatnonzero(~near)
         # The formula's own bound is needed for what the cells left, even if it is stable far out.
         doubtful = self._from_formula(values, x, far, self.stable)
         pending = self._from_formula(values, x, pending, False)
-        for entry in (*pending, *self._from_cells(values, x, doubtful)):
+        for entry in (*pending, *(doubtful if once else self._from_cells(values, x, doubtful))):
             values[:, entry] = self._settled(x[entry], order)
 
     def _from_cells(self, values: Array, x: Array, entries: Array) -> Array:

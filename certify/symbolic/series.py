@@ -14,7 +14,7 @@ from fractions import Fraction
 from functools import lru_cache
 from typing import Any
 
-from flint import arb, arb_series, ctx
+from flint import arb, arb_series, ctx, fmpq
 
 from certify.arithmetic import balls
 from certify.symbolic.functions import FUNCTIONS, narrower, rational
@@ -151,8 +151,8 @@ def _whole_power(series: Any, n: int) -> Any:
 
 
 @lru_cache(maxsize=256)
-def _family_terms(name: str, p: Any, length: int) -> list[list[tuple[Fraction, Any]]]:
-    """Return the pairs (c, p′) of f⁽ʲ⁾/j! = Σ c·f(u; p′), for each j below `length`."""
+def _family_terms(name: str, p: Any, length: int) -> tuple[list[Any], list[list[tuple[Any, int]]]]:
+    """Return members p′, and the pairs (c, i) of f⁽ʲ⁾/j! = Σ c·f(u; p′ᵢ) for j below `length`."""
     shifts, rows = FUNCTIONS[name].shifts, [[(Fraction(1), p)]]
     assert shifts is not None
     for j in range(1, length):
@@ -161,16 +161,16 @@ def _family_terms(name: str, p: Any, length: int) -> list[list[tuple[Fraction, A
             for factor, other in shifts(member):
                 row[other] += weight * factor / j
         rows.append([(weight, member) for member, weight in row.items() if weight])
-    return rows
+    members = list({member for row in rows for _, member in row})
+    return members, [[(fmpq(*c.as_integer_ratio()), members.index(m)) for c, m in r] for r in rows]
 
 
 def _composed(name: str, p: Any, u: Any) -> Any:
     if FUNCTIONS[name].shifts is None:
         return _COMPOSITES[name](u) if name in _COMPOSITES else getattr(u, name)()
-    rows = _family_terms(name, p, u.prec)
-    members = {member for row in rows for _, member in row}
-    values = {member: FUNCTIONS[name].ball(u[0], member) for member in members}
-    terms = _finite([sum(rational(c) * values[member] for c, member in row) for row in rows])
+    members, rows = _family_terms(name, p, u.prec)
+    values = [FUNCTIONS[name].ball(u[0], member) for member in members]
+    terms = _finite([sum(values[i] * c for c, i in row) for row in rows])
     if not terms:
         raise _Singular
     return arb_series(terms, prec=len(terms))(arb_series([0, *u.coeffs()[1:]], prec=u.prec))

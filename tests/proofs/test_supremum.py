@@ -236,7 +236,8 @@ def test_symbols_name_variables_parameters_and_the_witness():
         ("besseli(0, x)", (0, 120), None),
         ("exp(-x)*besseli(1, x)", (0, 50), 1.5),
         ("bessely(0, x)", (0.1, 150), 2.2),
-        ("besselj(1/2, x)", (0.1, 50), 1.2),
+        ("besselj(1/2, x)", (0, 50), 1.2),
+        ("exp(-x)*besseli(0, x)*sqrt(x)", (0, 120), 0.8),
         ("besselj(1, x)", (0, math.inf), 1.8),
     ],
 )

@@ -7,15 +7,15 @@ from scipy import optimize, stats
 import certify as ct
 from certify.recovery import noise
 from certify.recovery.default_grid import default_grid
+from certify.recovery.ruler import Ruler
 
 
 def test_the_threshold_on_a_circle_is_rices():
     fc, rate = 80, 1e-3
     factor = math.sqrt(2 * math.pi * fc * (fc + 1) / 3)
     exact = optimize.brentq(lambda v: factor * v * math.exp(-v * v / 2) - rate, 2, 10)
-    fourier = ct.Fourier(fc)
-    lam = noise.false_alarm_lam(fourier, default_grid(fourier), 2.0, rate, is_complex=True)
-    assert lam == pytest.approx(2 * exact, rel=1e-3)
+    level = noise.threshold(Ruler(ct.Fourier(fc), [0], [1]).lengths, (True,), 2, rate)
+    assert level == pytest.approx(exact, rel=1e-3)
 
 
 def test_a_few_points_need_only_the_union_bound():
@@ -26,7 +26,7 @@ def test_a_few_points_need_only_the_union_bound():
 def test_the_threshold_on_an_image_has_the_stated_rate():
     blur = ct.GaussianBlur(np.arange(32), 1.5)
     image, grid = ct.Product(blur, blur), ct.Grid(0, 31, (125, 125))
-    lam = noise.false_alarm_lam(image, grid, 1.0, 0.1, is_complex=False)
+    lam = noise.threshold(Ruler(image, grid.start, grid.stop).lengths, grid.periodic, 1, 0.1)
     atoms = blur.jets(grid.axes[0][:, None])[:, 0]
     atoms /= np.linalg.norm(atoms, axis=1, keepdims=True)
     draws = np.random.default_rng(0).normal(size=(1500, 32, 32))
