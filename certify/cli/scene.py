@@ -58,7 +58,11 @@ def grid_of(problem: Problem, operator: Operator) -> Grid | None:
 def spikes_of(problem: Problem, operator: Operator) -> Spikes:
     """Return the spikes, from their lists or their file."""
     if "spikes" in problem:
-        return _read_spikes(problem, operator.dimension)
+        problem.refuse(["amplitudes"], "spikes")
+        options = problem.given("frame", "pixel_size", "decimal")
+        return read_spikes(
+            problem["spikes"], dimension=operator.dimension, picture="psf" in problem, **options
+        )
     if "positions" not in problem:
         raise InputError("give the spikes, with --positions LIST or --spikes FILE")
     problem.refuse(["frame", "pixel_size"], "positions")
@@ -67,23 +71,8 @@ def spikes_of(problem: Problem, operator: Operator) -> Spikes:
     return Spikes(positions[None] if is_one_point else positions, problem.get("amplitudes"))
 
 
-def stated_operator(problem: Problem) -> Operator:
-    """Return the operator, repeated over the axes of the grid, the positions or their file."""
-    operator = operator_of(problem, stated_dimension(problem))
-    if "spikes" not in problem or operator.dimension > 1:
-        return operator
-    dimension = _read_spikes(problem, None).dimension
-    return operator_of(problem, dimension) if dimension > 1 else operator
-
-
-def _read_spikes(problem: Problem, dimension: int | None) -> Spikes:
-    problem.refuse(["amplitudes"], "spikes")
-    options = problem.given("frame", "pixel_size", "decimal")
-    return read_spikes(problem["spikes"], dimension=dimension, picture="psf" in problem, **options)
-
-
 def scene_of(problem: Problem) -> tuple[Operator, Spikes, Grid | None]:
     """Return the operator, the spikes and the grid, as `check` takes them."""
-    operator = stated_operator(problem)
+    operator = operator_of(problem, stated_dimension(problem))
     grid = grid_of(problem, operator)
     return operator, spikes_of(problem, operator), grid

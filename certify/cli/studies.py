@@ -7,7 +7,7 @@ from typing import Any
 import certify as ct
 from certify.cli import values
 from certify.cli.command import Answer, verb
-from certify.cli.operators import DETAILS, OPERATOR
+from certify.cli.operators import DETAILS, OPERATOR, operator_of
 from certify.cli.recover import SPOT, spot_of
 from certify.cli.scene import (
     DECIMAL,
@@ -18,7 +18,7 @@ from certify.cli.scene import (
     grid_of,
     scene_of,
     spikes_of,
-    stated_operator,
+    stated_dimension,
 )
 from certify.cli.settings import Problem, Setting, names
 from certify.cli.status import NO, UNDECIDED, YES
@@ -65,7 +65,7 @@ def running(problem: Problem) -> Iterator[dict[str, Any]]:
 
 def _instrument(problem: Problem) -> dict[str, Any]:
     """Return the operator and the grid, with the spikes or else their amplitudes."""
-    operator = stated_operator(problem)
+    operator = operator_of(problem, stated_dimension(problem))
     found = {"operator": operator, "grid": grid_of(problem, operator)}
     if problem.given("positions", "spikes", "frame", "pixel_size"):
         return found | {"spikes": spikes_of(problem, operator)}

@@ -118,7 +118,8 @@ def _axes(table: Table, names: dict[str, int], dimension: int | None) -> tuple[s
             if dimension not in (None, len(axes)):
                 raise InputError(
                     f"{table.path} has {len(axes)}-D positions ({', '.join(axes)}), "
-                    f"but the problem is {dimension}-D"
+                    f"but the problem is {dimension}-D: state the grid or the operator for each "
+                    "axis, or call the columns position,amplitude"
                 )
             return axes
     raise InputError(

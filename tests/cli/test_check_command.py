@@ -183,8 +183,10 @@ def test_a_fault_of_our_own_is_not_a_no(certify, monkeypatch):
     assert run.err.startswith("certify: internal error")
 
 
-def test_a_file_of_spikes_sets_the_dimension_as_positions_do(certify):
-    ct.write_spikes("spikes.csv", ct.Spikes([[3.1, 3.2], [8, 8.1]]))
-    command = "check --gaussian-kernel 1 --grid 0 11 12 --json"
-    from_file = certify(f"{command} --spikes spikes.csv").json
-    assert from_file == certify(f"{command} --positions '3.1,3.2;8,8.1'").json
+def test_a_file_never_sets_the_dimension(certify):
+    # Columns x,y may as well be a position and an amplitude.
+    ct.write_table("spikes.csv", {"x": [3.1, 8], "y": [3.2, 8.1]})
+    command = "check --gaussian-kernel 1 --json --spikes spikes.csv --grid"
+    certify(f"{command} 0 11 12").refuses("for each axis")
+    listed = certify("check --gaussian-kernel 1 --json --grid 0 11 12 --positions '3.1,3.2;8,8.1'")
+    assert certify(f"{command} 0 11 12,12").json == listed.json
