@@ -83,7 +83,10 @@ class Problem:
 
     def widened(self, grid: Grid) -> "Problem":
         """Return the problem on all that the samples show around the grid."""
-        scene = Scene(self.scan.operator, grid, positive=False)
+        try:
+            scene = Scene(self.scan.operator, grid, positive=False)
+        except InputError:  # too large to scan, which is why the user gave a region
+            return self
         return Problem(scene.scan, self.data, self.rate, self.tol)
 
     def doubt(self, fit: Fit) -> float:

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 LEAST_SAMPLES, MAX_LINES = 4, 200
 # Beyond this, the scan over frequency and damping would be refused, but only after seconds.
-MAX_DAMPED_SAMPLES = 1_000_000
+MAX_DAMPED_SAMPLES = 400_000
 # Peaks below this share of the highest wait a round: they may be its skirts.
 ADDED_SHARE = 0.6
 # A line beside a fitted one is partly absorbed by it, so a peak of this share of the threshold is

@@ -305,3 +305,10 @@ def test_single_precision_data_are_exact(scene, kind, method):
     result = ct.recover(operator, operator.measure(spikes).astype(kind), method=method)
     assert (result.converged, result.status) == (True, "exact")
     assert result.spikes.positions == pytest.approx(spikes.positions, abs=1e-7)
+
+
+def test_a_region_serves_where_the_circle_is_too_large_to_scan():
+    operator = ct.Fourier(frequencies=np.random.default_rng(0).integers(0, 10**9, 30))
+    y = operator.measure(ct.Spikes([4e-9]))
+    result = ct.recover(operator, y, ct.Grid(0, 1e-8, 2), method="blasso")
+    assert result.spikes.positions == pytest.approx([4e-9], rel=1e-6, abs=0)
