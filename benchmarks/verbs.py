@@ -30,12 +30,16 @@ if "--child" in sys.argv:
     import certify as ct
 
 
-def row(what, small, large, **variants):
+def row(what, small, large=None, **variants):
     """Register `case(n, rng)`, which returns a call and the same as a command, if there is one."""
 
     def register(case):
         for name, options in (variants or {case.__name__: {}}).items():
-            ROWS[name] = what, (small, large, 10 * large), partial(case, **options)
+            ROWS[name] = (
+                what,
+                (small, large, 10 * large) if large else (small,),
+                partial(case, **options),
+            )
 
     return register
 
@@ -58,14 +62,14 @@ def check(n, rng):
     return call, f"check --gaussian-kernel 1 --grid 0 {n - 1} {n} --tau 0.8 {saved(spikes)}"
 
 
-@row("spikes", 2, 20)
+@row("spikes", 2, 8)
 def check_blasso(n, rng):
     spikes = scattered(n, 6, rng)
     call = partial(ct.check, ct.GaussianKernel(1), spikes, method="blasso")
     return call, f"check --gaussian-kernel 1 --method blasso {saved(spikes)}"
 
 
-@row("configurations", 100, 5000)
+@row("configurations", 100, 1000)
 def check_many(n, rng):
     x = rng.uniform([0.8, 1.0], [0.9, 1.3], (n, 2))
     grid = ct.Grid(0, 1.96, 29)
@@ -129,7 +133,7 @@ def localize(n, rng):
     return partial(ct.localize, frame, 1.2), "localize frame.npy --sigma 1.2"
 
 
-@row("spikes a side", 10, 2000, mmd={"verb": "mmd"}, match={"verb": "match"})
+@row("spikes a side", 10, 1000, mmd={"verb": "mmd"}, match={"verb": "match"})
 def metric(n, rng, verb):
     pair = scattered(n, 1, rng), scattered(n, 1, rng)
     return partial(getattr(ct, verb), *pair, *[0.5] * (verb == "match")), None
@@ -146,14 +150,14 @@ def kernel(n, rng):
     return lambda: ct.FejerKernel(n).formulas(), f"kernel --fejer-kernel {n}"
 
 
-@row("σ of a Gaussian kernel", 1, 100)
+@row("σ of a Gaussian kernel", 1)
 def kernel_constants(n, rng):
     sigma = round(n * rng.uniform(0.9, 1.1), 3)
     call = partial(ct.kernel_constants, ct.GaussianKernel(sigma))
     return call, f"constants --gaussian-kernel {sigma}"
 
 
-@row("points", 100, 10_000)
+@row("points", 100, 1600)
 def phase_diagram(n, rng):
     side, last = round(n**0.5), round(rng.uniform(5.5, 6.5), 3)
     axes = {"separation": np.linspace(1, last, side), "shift": np.linspace(-0.45, 0.45, side)}
@@ -162,21 +166,21 @@ def phase_diagram(n, rng):
     )
 
 
-@row("widths scanned", 8, 32)
+@row("widths scanned", 4, 8)
 def resolution_limit(n, rng):
     tau = round(rng.uniform(0.7, 0.9), 3)
     call = partial(ct.resolution_limit, ct.GaussianKernel(1), tau=tau, max_separation=n)
     return call, f"limit --gaussian-kernel 1 --tau {tau} --max-separation {n}"
 
 
-@row("signals", 8, 128)
+@row("signals", 4, 16)
 def tune(n, rng):
     seed = int(rng.integers(2**31))
     call = partial(ct.tune, ct.GaussianKernel(1), samples=n, rng=seed)
     return call, f"tune --gaussian-kernel 1 --signals {n} --rng {seed}"
 
 
-@row("trials", 20, 200)
+@row("trials", 5, 20)
 def resolve(n, rng):
     seed = int(rng.integers(2**31))
     options = {"separation": 2.5, "photons": 500, "background": 10, "trials": n, "rng": seed}
@@ -193,12 +197,10 @@ def compare(n, rng):
     )
 
 
-def readme_check(n, rng):
+@row("spikes", 2)
+def readme(n, rng):
     scene = ct.GaussianKernel(0.07), ct.Spikes([0.8575, 1.1375]), ct.Grid(0, 1.96, 29)
     return partial(ct.check, *scene, tau=0.8), README
-
-
-ROWS["readme"] = "spikes", (2,), readme_check
 
 
 def child(name, n, seed):
