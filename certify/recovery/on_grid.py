@@ -18,7 +18,7 @@ from certify.recovery import noise
 from certify.recovery.evidence import Evidence
 from certify.recovery.plateau import find_plateau
 from certify.recovery.polish import Polish, merged
-from certify.recovery.result import DeferredRecovery, Recovery
+from certify.recovery.result import DeferredRecovery, OnGridRecovery
 from certify.recovery.scene import Scene
 from certify.recovery.shifts import atom_norms, read_spikes
 from certify.solvers.group_lasso import GroupLassoSolution, minimize
@@ -78,7 +78,7 @@ class GridRecovery:
         self.parts = 2 if self.data.is_complex and not symmetric else 1
         self.std_ratio = math.sqrt((1 + self.data.is_complex) / self.parts)
 
-    def run(self, lam: float | None, tol: float) -> Recovery:
+    def run(self, lam: float | None, tol: float) -> OnGridRecovery:
         """Solve at `lam`, or at a λ chosen from the data, and polish the minimiser."""
         design = self.design
         if lam is not None:
@@ -93,7 +93,7 @@ class GridRecovery:
             lam += float(self._scores(found.background * self._ones).max())
         start = None if found.background else rough()
         solution = minimize(design, self.observation, lam or 1.0, tol=tol, start=start)
-        return Recovery(**self._convex_fields(solution, tol), **self._fit_fields(found, kept))
+        return OnGridRecovery(**self._convex_fields(solution, tol), **self._fit_fields(found, kept))
 
     @cached_property
     def scene(self) -> Scene:

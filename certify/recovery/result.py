@@ -43,10 +43,6 @@ class Recovery(Result):
         grid: The grid of the convex problem, or None off the grid.
         tau: SR-Lasso's weight of the shift: one number, or one an axis.
         settled: False if the search for `spikes` was cut short, as on data that are not sparse.
-        background: A constant that the data plainly stand on, or 0. `spikes`, `noise_std` and
-            `residual_rms` then refer to y less this, and `raw` still to y.
-        swarm: Whether most of many spikes crowd together, as they do to imitate a background or
-            a wider kernel.
     """
 
     spikes: Spikes
@@ -60,8 +56,6 @@ class Recovery(Result):
     grid: Grid | None = None
     tau: float | tuple[float, ...] = 1.0
     settled: bool = True
-    background: float = 0.0
-    swarm: bool = False
     _operator: Operator
     _samples: Array | None = None  # y, flat
 
@@ -70,10 +64,7 @@ class Recovery(Result):
         warning = "" if self.converged else " The solver did NOT converge."
         if not self.settled:
             warning += " Their number did not settle: the data may not be sparse in these atoms."
-        if self.swarm:
-            warning += " Most crowd together: is there a background, or is the kernel too narrow?"
-        ground = f" on a constant background of {self.background:.4g}" * bool(self.background)
-        return f"{name} found {count or 'no'} spike{'' if count == 1 else 's'}{ground}.{warning}"
+        return f"{name} found {count or 'no'} spike{'' if count == 1 else 's'}.{warning}"
 
     def rows(self) -> list[tuple[str, str]]:
         return self.fit_rows() + self.spike_rows()
@@ -123,12 +114,35 @@ class Recovery(Result):
         return plot_recovery(self, ax)
 
 
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
+class OnGridRecovery(Recovery):
+    """The result of SR-Lasso, the Lasso or C-BP.
+
+    Attributes:
+        background: A constant that the data plainly stand on, or 0. `spikes`, `noise_std` and
+            `residual_rms` then refer to y less this, and `raw` still to y.
+        swarm: Whether most of many spikes crowd together, as they do to imitate a background or
+            a wider kernel.
+    """
+
+    background: float
+    swarm: bool
+
+    def headline(self) -> str:
+        text = super().headline()
+        if self.background:
+            text += f" The data stand on a constant background of {self.background:.4g}."
+        if self.swarm:
+            text += " Most spikes crowd together: is the kernel too narrow, or a background left?"
+        return text
+
+
 def _deferred(name: str) -> Any:
     return cached_property(lambda self: self._estimated[name])
 
 
-class DeferredRecovery(Recovery):
-    """A `Recovery` that refits when a field first needs it: `raw` costs only the convex solve."""
+class DeferredRecovery(OnGridRecovery):
+    """A result that refits when a field first needs it: `raw` costs only the convex solve."""
 
     _estimate: Callable[[], dict[str, Any]]
     spikes = _deferred("spikes")
@@ -148,4 +162,5 @@ class DeferredRecovery(Recovery):
         return estimated
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return partial(Recovery, **{f.name: getattr(self, f.name) for f in fields(self)}), ()
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        return partial(OnGridRecovery, **values), ()
