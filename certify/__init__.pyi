@@ -51,6 +51,7 @@ from .recovery.off_grid import lam_min as lam_min
 from .recovery.off_grid import rice_lam as rice_lam
 from .recovery.off_grid_result import OffGridRecovery as OffGridRecovery
 from .recovery.recover import recover as recover
+from .recovery.result import OnGridRecovery as OnGridRecovery
 from .recovery.result import Recovery as Recovery
 from .recovery.spectrum import LineSpectrum as LineSpectrum
 from .recovery.spectrum import line_spectrum as line_spectrum

@@ -165,6 +165,10 @@ class _Reader:
             return exact(float(node), "a number in the formula")
         if node.is_Rational or node in CONSTANTS.values():
             return _checked(node)
+        if node.func in (sympy.re, sympy.im):  # what abs leaves of a symbol not declared real
+            part = self.expression(node.args[0], depth + 1)
+            if part.is_real:
+                return part if node.func is sympy.re else sympy.S.Zero
         if not (node.is_Add or node.is_Mul or node.is_Pow or node.func in _NAMES):
             raise InputError(f"{type(node).__name__} is not part of the formula language")
         arguments = [self.expression(argument, depth + 1) for argument in node.args]

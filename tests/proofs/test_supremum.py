@@ -262,3 +262,9 @@ def test_bessel_balls_hold_their_values(kind, order):
         for x in np.linspace(centre - radius, centre + radius, 5)[: 5 * ball.is_finite()]:
             value = float(getattr(mpmath, f"bessel{kind}")(float(order), x).real)
             assert ball.overlaps(arb(value, 1e-13 * abs(value)))
+
+
+def test_abs_of_a_kernels_own_expression():
+    kernel = ct.GaussianKernel(1)
+    found = ct.supremum(kernel.K0 + abs(kernel.K1) / 5, {"x": (0.3, 5), "tau": (0.8, 1)})
+    assert found.upper == pytest.approx(1.001120220346, abs=2e-9)
