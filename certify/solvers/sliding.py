@@ -1,24 +1,17 @@
-"""BLASSO, CBLasso and least squares over the continuum, by inserting peaks and sliding them."""
+"""BLASSO and CBLasso over the continuum, by inserting peaks and sliding them."""
 
 import math
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from certify import inputs
 from certify.inputs import Array
-from certify.model.grid import Grid
 from certify.model.operator import Operator
-from certify.model.spikes import Spikes
 from certify.solvers.descent import MAX_STEPS, Fit, Penalty, descend, slide
 from certify.solvers.peaks import Peaks, find_peaks
-from certify.solvers.region import Region
 from certify.solvers.scan import Scan
-from certify.solvers.signal import Signal, signal
+from certify.solvers.signal import Signal
 
-# A refit ends when the gradient is this far below ‖r‖, so far below any statistical error.
-REFIT_TOL = 1e-9
 MAX_ROUNDS = 200
 # Rounds may gain nothing, or end with the spikes still sliding, this often.
 MAX_STALLS, MAX_CRAWLS = 3, 4
@@ -50,38 +43,6 @@ class Solution:
     bound: float
     level: float
     gap: float
-
-
-def refit(
-    operator: Operator,
-    samples: ArrayLike | Spikes,
-    spikes: Spikes,
-    *,
-    bounds: Grid | ArrayLike | None = None,
-) -> Spikes:
-    """Minimise ‖y − Σ aᵢφ(xᵢ)‖² locally in the amplitudes and positions, starting from `spikes`.
-
-    The spikes keep their number and order. Amplitudes are complex if the data or the atoms are.
-
-    Args:
-        operator: What is measured.
-        samples: The data y, or spikes that stand for their noiseless data.
-        spikes: Where to start.
-        bounds: A grid, or one (low, high) an axis, within which the positions stay.
-    """
-    inputs.instance(operator, "operator", Operator)
-    data, region = signal(operator, samples), Region.of(operator, bounds)
-    x = region.place(operator.points_of(spikes))
-    if not len(x):
-        return spikes
-    amplitudes = spikes.amplitudes if data.is_complex else spikes.amplitudes.real
-    fit = least_squares(Fit(data, x, amplitudes / operator.normalizer(x)[:, 0, 0]), region)
-    return Spikes(fit.x, fit.amplitudes)
-
-
-def least_squares(fit: Fit, region: Region) -> Fit:
-    """Return `fit` slid to a local minimum of ‖r‖²."""
-    return slide(fit, Penalty(), region, REFIT_TOL)
 
 
 def peaks_of(scan: Scan, residual: Signal, **options: float | Array | None) -> Peaks:

@@ -7,12 +7,21 @@ from hypothesis import strategies as st
 from scipy.optimize import least_squares
 
 import certify as ct
+from certify.solvers.descent import Fit, Penalty, slide
 from certify.solvers.peaks import find_peaks
 from certify.solvers.region import Region
 from certify.solvers.scan import Scan
-from certify.solvers.sliding import refit
+from certify.solvers.signal import signal
 
 BLUR = ct.GaussianBlur(np.arange(12), 1.2)
+
+
+def refit(operator, y, start, bounds=None):
+    region = Region.of(operator, bounds)
+    x = region.place(start.points)
+    fit = Fit(signal(operator, y), x, start.amplitudes / operator.normalizer(x)[:, 0, 0])
+    fit = slide(fit, Penalty(), region, 1e-9)
+    return ct.Spikes(fit.x, fit.amplitudes)
 
 
 @pytest.mark.parametrize(
