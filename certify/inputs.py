@@ -11,6 +11,8 @@ from certify.errors import InputError
 Array = NDArray[Any]
 Seed = int | np.random.Generator | None
 
+MAX_ENTRIES = 2_000_000_000
+
 
 def numbers(values: object, name: str) -> Array:
     """Return `values` as a finite float64 or complex128 array, copied only if it must be."""
@@ -23,6 +25,8 @@ def numbers(values: object, name: str) -> Array:
             array = array if array.imag.any() else array.real
     except (TypeError, ValueError, OverflowError):
         raise InputError(f"{name} must be a number or a rectangular array of numbers") from None
+    if array.size > MAX_ENTRIES:
+        raise InputError(f"{name} may have at most {MAX_ENTRIES:,} entries, not {array.size:,}")
     if array.dtype.kind not in "biufc":
         raise InputError(f"{name} must hold numbers, not {array.dtype.name}")
     array = array.astype(complex if array.dtype.kind == "c" else float, copy=False)

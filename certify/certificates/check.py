@@ -13,7 +13,7 @@ from certify.certificates.batch import best_placement
 from certify.certificates.case import Case, dual_vector
 from certify.certificates.outcome import Outcome
 from certify.certificates.report import Condition, Report, position
-from certify.designs.grid_design import GRID_METHODS, GridDesign
+from certify.designs.grid_design import GRID_METHODS, GridDesign, checked_taus
 from certify.display import point
 from certify.errors import InputError
 from certify.inputs import Array, Seed
@@ -75,6 +75,7 @@ def check(  # type: ignore[misc]
     points = operator.points_of(spikes)
     if noise_norm is not None:
         noise_norm = inputs.positive(noise_norm, "noise_norm", or_zero=True)
+    checked_taus(tau, operator.dimension)
     if method == "blasso":
         from certify.certificates.off_grid import check_off_grid
 

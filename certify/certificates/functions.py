@@ -9,7 +9,7 @@ from certify import arithmetic, inputs
 from certify.errors import InputError
 from certify.inputs import Array
 from certify.model import taylor
-from certify.model.operator import Operator
+from certify.model.operator import CHUNK_ENTRIES, Operator
 
 
 @dataclass(frozen=True)
@@ -25,8 +25,12 @@ class DualVector:
         """Return the jet of ⟨φ, p⟩ at the points (n, d)."""
         if self.operator.shape is not None:
             return self.operator.correlate(self.samples, x, order)
-        pairs = self.operator.inner(x, self.centres, order, self.order)
-        return pairs.reshape(*pairs.shape[:2], self.weights.size) @ self.weights.ravel()
+        parts = np.array_split(
+            x, 1 + len(x) * self.weights.size * (order + 1) ** 2 // CHUNK_ENTRIES
+        )
+        blocks = (self.operator.inner(part, self.centres, order, self.order) for part in parts)
+        weights = self.weights.ravel()
+        return np.concatenate([b.reshape(*b.shape[:2], len(weights)) @ weights for b in blocks])
 
     def eta(self, x: Array, order: int) -> Array:
         """Return the jet of η = ⟨φ̂, p⟩ at the points (n, d)."""

@@ -18,6 +18,7 @@ from certify.model.spikes import Spikes
 
 GRID_METHODS = ("sr-lasso", "lasso", "cbp")
 TAU_RANGE = (1e-6, 1e6)
+MAX_COLUMNS = 30_000_000
 MAX_DENSE_ENTRIES = 200_000_000
 
 
@@ -39,13 +40,17 @@ class GridDesign(Design):
         if method == "cbp" and grid.dimension > 1:
             raise InputError("C-BP is defined in one dimension only")
         self.operator, self.grid = operator, grid
-        self.tau = _taus(tau, grid.dimension) * (method == "sr-lasso")
+        self.tau = checked_taus(tau, grid.dimension) * (method == "sr-lasso")
         self.method = "lasso" if method == "sr-lasso" and not self.tau.any() else method
         self.order = int(self.method != "lasso")
         self.nonnegative = method == "cbp"
         self.width = 2 if self.nonnegative else 1 + int(np.count_nonzero(self.tau))
         self.groups = 1 if self.nonnegative else self.width
         self.columns = grid.size * self.width
+        if self.columns > MAX_COLUMNS:
+            raise InputError(
+                f"Γ may have {MAX_COLUMNS:,} columns, not {self.columns:,}: use fewer cells"
+            )
         self.rows = None if operator.shape is None else math.prod(operator.shape)
 
     def frame(self, x: Array) -> Array:
@@ -65,7 +70,8 @@ class GridDesign(Design):
     @cached_property
     def grid_frames(self) -> Array:
         """`frame` at every grid point."""
-        return self.frame(self.grid.at(np.arange(self.grid.size)))
+        parts = np.array_split(np.arange(self.grid.size), 1 + 16 * self.grid.size // CHUNK_ENTRIES)
+        return np.concatenate([self.frame(self.grid.at(cells)) for cells in parts])
 
     def observe(self, y: object) -> Observation:
         if isinstance(y, Observation):
@@ -150,7 +156,8 @@ def design(
     return GridDesign(operator, grid, method, tau)  # type: ignore[arg-type]
 
 
-def _taus(tau: ArrayLike, dimension: int) -> Array:
+def checked_taus(tau: ArrayLike, dimension: int) -> Array:
+    """Return one τ an axis."""
     taus = inputs.reals(tau, "tau")
     if taus.shape not in ((), (1,), (dimension,)):
         raise InputError(f"tau must be one number or one an axis ({dimension}), not {taus.shape}")

@@ -3,7 +3,7 @@
 from numpy.typing import ArrayLike
 
 from certify import inputs
-from certify.designs.grid_design import GRID_METHODS, GridDesign
+from certify.designs.grid_design import GRID_METHODS, GridDesign, checked_taus
 from certify.errors import InputError
 from certify.model.grid import Grid
 from certify.model.operator import Operator
@@ -51,6 +51,7 @@ def recover(
     """
     inputs.instance(operator, "operator", Operator)
     method = inputs.choice(method, "method", (*GRID_METHODS, *OFF_GRID_METHODS))
+    checked_taus(tau, operator.dimension)
     if method in OFF_GRID_METHODS:
         from certify.recovery.off_grid import recover_off_grid
 

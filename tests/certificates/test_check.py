@@ -172,7 +172,9 @@ def test_reports_survive_json_and_pickle(name):
         (ct.Spikes([1]), {"noise_norm": np.nan}, "finite"),
         (ct.Spikes([1]), {"grid": None}, "needs a grid"),
         (ct.Spikes([1]), {"grid": ct.Grid(0, 5, 9, periodic=True)}, "no period"),
-        (ct.Spikes([1]), {"grid": ct.Grid(0, 5, 40_000_000)}, "too many"),
+        (ct.Spikes([1]), {"grid": ct.Grid(0, 5, 10_000_000)}, "too many"),
+        (ct.Spikes([1]), {"grid": ct.Grid(0, 5, 40_000_000)}, "fewer cells"),
+        (ct.Spikes([1]), {"method": "blasso", "tau": -1}, "tau must be"),
         ([1.0], {}, "must be a certify.Spikes"),
     ],
 )

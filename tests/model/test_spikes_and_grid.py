@@ -33,6 +33,7 @@ def test_spikes_keep_their_own_copy():
         (lambda: ct.Spikes([0, 1], [1]), "2 amplitudes"),
         (lambda: ct.Spikes([[0, 1], [2]]), "rectangular"),
         (lambda: ct.Spikes(["0.5"]), "must hold numbers"),
+        (lambda: ct.Spikes(np.broadcast_to(1.0, 10**10)), "at most"),
         (lambda: ct.Spikes([1j]), "must be real"),
         (lambda: ct.design(ct.Fourier(3), ct.Grid(0, 1, 9)), "same atom twice"),
     ],
