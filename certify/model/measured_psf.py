@@ -127,7 +127,7 @@ class MeasuredPSF(Operator):
         alone = np.ones(len(points), bool)
         if not arithmetic.is_ball(x) and len(points) >= LEAST_SHARED:
             first = self._taps(points, 0)[0]
-            alone = ((first < 0) | (first + self._reach > self._lattice)).any(1)
+            alone[:] = ((first < 0) | (first + self._reach > self._lattice)).any(1)
             for part in self._parts(
                 np.flatnonzero(~alone), 2 * most, [spline.TAPS] * self.dimension
             ):
@@ -307,7 +307,7 @@ def _picture(values: ArrayLike, spacing: ArrayLike, stack: str | None) -> tuple[
         picture = picture[bead.brightest_pixel(picture)[0]]
         allowed.add(picture.ndim)
     if steps.ndim > 1 or steps.size not in allowed or (steps <= 0).any():
-        raise InputError(f"spacing must be positive: one number, or one an axis; got {spacing}")
+        raise InputError(f"spacing must be positive: one number, or one an axis; got {spacing!r}")
     if min(picture.shape) < LEAST_LENGTH:
         raise InputError(
             f"the PSF needs {LEAST_LENGTH} values or more along each axis, not {picture.shape}"

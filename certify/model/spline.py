@@ -93,8 +93,8 @@ def summit(coefficients: Array, brightest: Array) -> Array:
 def autocorrelation(array: Array) -> Array:
     """Return Σₖ array[k]·array[k + δ] for each δ from −5 to 5 along each axis."""
     windows = sliding_window_view(np.pad(array, DEGREE), array.shape)
-    axes = list(range(array.ndim))
-    return np.einsum(windows, [..., *axes], array, axes, [...])
+    axes = "ijk"[: array.ndim]
+    return np.einsum(f"...{axes},{axes}->...", windows, array)
 
 
 def correlations(

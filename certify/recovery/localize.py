@@ -211,5 +211,6 @@ def _reported(
     """Return the emitters within the bounds, sorted and in the frame's coordinates, and which."""
     positions = emitters[:, POSITION] + origin
     order = np.lexsort((positions[:, 1], positions[:, 0], frames))
-    kept = order[((positions >= bounds[:, 0]) & (positions < bounds[:, 1])).all(1)[order]]
+    inside = (positions >= bounds[:, 0]) & (positions < bounds[:, 1])
+    kept = order[inside[order].all(1)]
     return Spikes(positions[kept], emitters[kept, AMPLITUDE] / (gain or 1)), kept

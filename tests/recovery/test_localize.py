@@ -8,7 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import certify as ct
-from tests.camera import airy, expose, gaussian, hills, light, sampled
+from certify.recovery.microscopy.spot import spot_of
+from tests.camera import aberrated, airy, elliptical, expose, gaussian, hills, light, sampled
 
 EMCCD = {"gain": 30, "read": 0.3, "multiplied": True}
 SHAPE = (72, 64)
@@ -79,6 +80,92 @@ def test_small_frames_hold_one_emitter_or_none(rng, background, camera):
 def test_an_imperfect_psf_does_not_split_bright_emitters(rng, psf):
     image, truth = frame(rng, np.geomspace(5e3, 1e5, 20), psf)
     assert_finds(ct.localize(image, 1.2), truth, 0.2)
+
+
+def small_frames(rng, psf, photons, distance=0.0, count=8):
+    """Return 32×32 frames that each hold the two halves of the light this far apart."""
+    arms = distance / 2 * np.exp(1j * rng.uniform(0, 7, (count, 1))) * [1, -1]
+    truth = np.stack([arms.real, arms.imag], axis=-1) + rng.uniform(15, 16, (count, 1, 2))
+    means = [light((32, 32), pair, photons / 2, psf) + 10 for pair in truth]
+    return expose(np.array(means), rng), truth
+
+
+@pytest.mark.parametrize(
+    ("psf", "sigma", "photons"),
+    [
+        (elliptical(0.9, 1.3, 0.5), 1.0, 5000),
+        (elliptical(0.9, 1.3), 1.0, 50000),
+        (elliptical(1.0, 2.0, 2.0), 1.3, 20000),
+        (aberrated(1.2, defocus=0.6, astigmatism=0.2), 1.2, 200000),
+    ],
+)
+def test_one_aberrated_spot_stays_one(rng, psf, sigma, photons):
+    frames, truth = small_frames(rng, psf, photons)
+    result = ct.localize(frames, sigma)
+    assert result.frames.tolist() == list(range(8))
+    assert result.spikes.positions == pytest.approx(truth[:, 0], abs=0.1)
+
+
+@pytest.mark.parametrize(
+    ("psf", "photons", "distance"),
+    [(gaussian(1.2), 3000, 2.4), (gaussian(1.2), 20000, 1.8), (airy(1.2), 100000, 2.4)],
+)
+def test_a_pair_is_not_taken_for_an_aberrated_spot(rng, psf, photons, distance):
+    result = ct.localize(small_frames(rng, psf, photons, distance)[0], 1.2)
+    assert np.bincount(result.frames).tolist() == [2] * 8
+
+
+def test_a_stretched_spot_has_the_slopes_of_its_image():
+    spot, emitter = spot_of(1.3), np.array([7, 5.2, 4.9, 0.1, 0.2, -0.15])
+
+    def image(parameters):
+        return parameters[0] * spot.jacobians(parameters, np.zeros(2), 11)[0]
+
+    slopes = [(image(emitter + h) - image(emitter - h)) / 0.02 for h in 0.01 * np.eye(6)]
+    assert spot.jacobians(emitter, np.zeros(2), 11) == pytest.approx(np.array(slopes), abs=1e-3)
+    assert image(emitter).sum() == pytest.approx(7, rel=0.02)
+
+
+def test_a_real_bead_near_focus_is_one_emitter(public_data):
+    slices = tifffile.imread(public_data / "psf" / "widefield.tif")[11:14, 112:144]
+    bead = slices[..., 115:147].astype(float)
+    assert ct.localize(bead, 1.3).frames.tolist() == [0, 1, 2]
+    assert np.bincount(ct.localize(bead + slices[..., 111:143], 1.3).frames).tolist() == [2, 2, 2]
+
+
+@pytest.mark.parametrize("height", [60, 500, 5000])
+def test_a_sharp_edge_neither_makes_nor_hides_emitters(rng, height):
+    rows, columns = np.indices((32, 32))
+    edge = 20 + height * (columns + 0.3 * rows > 20)
+    truth = np.array([[15.3, 6.0], [15.3, 11.4], [9.0, 26.2]])
+    means = [edge + light((32, 32), [at], 6000, gaussian(1.1)) for at in truth]
+    result = ct.localize(expose(np.array([*means, edge]), rng), 1.1)
+    assert result.frames.tolist() == [0, 1, 2]
+    assert result.spikes.positions == pytest.approx(truth, abs=0.3)
+
+
+def test_a_hot_block_is_no_emitter(rng):
+    image, truth = frame(rng)
+    image[:2, :2], image[14:16, 28:30], image[42:44, 14:16] = 900, 500, 30000
+    result = ct.localize(image, 1.2)
+    assert_finds(result, truth, 0.3)
+    assert result.bad_pixels >= 12
+
+
+@pytest.mark.parametrize(
+    ("draw", "deviation"),
+    [
+        (lambda rng, shape: np.full(shape, -3.5), 0),
+        (lambda rng, shape: rng.normal(-5, 2, shape), 2),
+        (lambda rng, shape: rng.poisson(0.01, shape), 0.1),
+        # Clock-induced charge: each of 0.05 events a pixel adds a variance of 2·gain².
+        (lambda rng, shape: expose(np.full(shape, 0.05), rng, 100, 500, 0.1, True), 1100**0.5),
+    ],
+)
+def test_empty_frames_report_their_noise(rng, draw, deviation):
+    result = ct.localize(draw(rng, (8, 32, 32)), 1.1)
+    assert (len(result.spikes), result.converged) == (0, True)
+    assert result.noise_std == pytest.approx(deviation, rel=0.15, abs=1e-9)
 
 
 @pytest.mark.parametrize("photons", [(4000, 4000), (8000, 2000)])

@@ -23,11 +23,12 @@ MOST_MEMBERS, MOST_SPAN = 8, 9.0
 # The deviance that the second piece of a spot must remove to be an emitter, and each further piece.
 PRICE, PRICE_FURTHER = 9.0, 18.0
 # The logarithm of the ratio of a spot's axes has a normal prior, of this deviation times closest².
-# Two equal emitters 2σ apart then cost 6 less than the ellipse that they resemble, which noise
+# Two equal emitters 2σ apart then cost 7 less than the ellipse that they resemble, which noise
 # overturns in under 1% of frames. The prior's tail is flat, so that photons can always overrule it.
 ELLIPTICITY, MOST_STRETCH_PRICE = 0.105, 16.0
-# The frame's usual width may have been learnt from the pieces of a spot, so it is held loosely.
-SPREAD = 0.2
+# The frame's usual width may have been learnt from the pieces of a spot, so it is held loosely, and
+# only in so far as other emitters vouch for it.
+SPREAD = 0.1
 # Within a cluster, widths differ by about this share.
 SCATTER = 0.05
 # A halo is made of rings with these radii and this deviation in σ, and harmonics up to the second.
@@ -36,7 +37,7 @@ RING_RADII, RING_WIDTH = (2.75, 4.25), 0.9
 HALO_PRICE, RING_HEIGHT = 20.0, 0.1
 # A lens that makes a halo is likelier to stretch a spot too, at this share of the price.
 HALO_DISCOUNT = 0.5
-# Where no account fits, an emitter must also remove this share of the misfit that is left.
+# Where no account fits, a further piece must also remove this share of the misfit that is left.
 MISFIT_SHARE = 0.5
 # Joining stops once it costs this many prices more than the best account.
 HOPELESS = 4.0
@@ -45,9 +46,11 @@ HOPELESS = 4.0
 def reunite(scene: Scene, closest: float) -> None:
     """Replace each cluster by fewer, aberrated spots where they explain it as well."""
     gone, made = np.zeros(len(scene.emitters), bool), []
+    counts = np.bincount(scene.frame)
     for groups, size in _clusters(scene):
         windows, start = scene.windows(groups, size), scene.emitters[groups]
-        windows = replace(windows, spread=np.full_like(windows.spread, SPREAD))
+        usual = windows.width * (1 - groups.shape[1] / counts[scene.frame[groups[:, :1]]])
+        windows = replace(windows, width=usual, spread=np.full_like(usual, SPREAD))
         for row, account in _fewer(scene.spot, windows, start, closest).items():
             gone[groups[row]] = True
             made.append((*account, scene.frame[groups[row, : len(account[0])]]))
@@ -88,7 +91,7 @@ def _fewer(spot: Spot, windows: Windows, start: Array, closest: float) -> dict[i
     many, plain = _account(spot, windows, start, halo=False)
     haloed = _account(spot, windows, many.emitters, halo=True)[1]
     least, pixels = np.minimum(plain, haloed), (windows.weight > 0).sum(1)
-    surcharge = MISFIT_SHARE * np.maximum(least - pixels - 3 * np.sqrt(2 * pixels), 0)
+    further = PRICE_FURTHER + MISFIT_SHARE * np.maximum(least - pixels - 3 * np.sqrt(2 * pixels), 0)
     best, count = {}, start.shape[1]
     for halo in (False, True):
         # A halo cannot pay for itself by replacing one emitter, unless the frame shows it.
@@ -99,12 +102,11 @@ def _fewer(spot: Spot, windows: Windows, start: Array, closest: float) -> dict[i
             emitters, pieces = _joined(spot, emitters, pieces)
             result, cost = _account(spot, windows[rows], emitters, halo=halo)
             cost += _stretch_price(result, closest) * (HALO_DISCOUNT if halo else 1)
-            cost -= surcharge[rows] * (pieces - 1).sum(1)
-            cost -= np.where(pieces > 1, PRICE + PRICE_FURTHER * (pieces - 2), 0).sum(1)
+            cost -= PRICE * (pieces > 1).sum(1) + further[rows] * np.maximum(pieces - 2, 0).sum(1)
             for k in np.flatnonzero(cost < least[rows]):
                 best[rows[k]] = result.emitters[k, :, :PARAMETERS], result.errors[k, :, :PARAMETERS]
             least[rows] = np.minimum(least[rows], cost)
-            going = cost < least[rows] + HOPELESS * (PRICE_FURTHER + surcharge[rows])
+            going = cost < least[rows] + HOPELESS * further[rows]
             rows, emitters, pieces = rows[going], result.emitters[going], pieces[going]
     return best
 

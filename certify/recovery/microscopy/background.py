@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from certify.inputs import Array
+from certify.recovery.microscopy.camera import weighted_mean
 
 # Knots 12σ apart take up under a tenth of a spot. Closer ones are used where a frame needs them.
 KNOT_SIGMAS = (12.0, 8.0, 5.5)
@@ -86,13 +87,23 @@ class Background:
         self.clutter = 4 * math.pi * self._sigma**2 * ripple
 
     def _sharp_steps(self, frames: Array) -> Array:
+        """Return each frame's steps, or 0. Unlike a dark spot, a step shows from above too."""
+        steps = self._steps_below(frames)
+        rows = np.flatnonzero(steps.any((1, 2)))
+        if len(rows):
+            steps[rows] *= self._steps_below(-frames[rows]).any((1, 2), keepdims=True)
+        return steps
+
+    def _steps_below(self, frames: Array) -> Array:
         """Return the opening of each frame whose edges it follows far better than a spline can."""
         steps = opening(frames, self._sigma)
+        rest, sharp = (x - self._project(x, len(KNOT_SIGMAS) - 1) for x in (frames, steps))
+        # The opening lies lower where the noise is larger, so the height of the steps is refitted.
+        height = weighted_mean(rest / np.where(sharp == 0, 1, sharp), sharp**2)
         plain, stepped = (
-            np.abs(rest - self._project(rest, len(KNOT_SIGMAS) - 1)).mean((1, 2), keepdims=True)
-            for rest in (frames, frames - steps)
+            np.abs(x).mean((1, 2), keepdims=True) for x in (rest, rest - height * sharp)
         )
-        return steps * (stepped < STEP_SHARE * plain)
+        return steps * height * (stepped < STEP_SHARE * plain)
 
     def _project(self, frames: Array, fineness: int) -> Array:
         rows, columns = self._bases[fineness]

@@ -161,7 +161,7 @@ def _packs(candidates: Array, violators: Array) -> Iterator[Array]:
     cells = cells[np.argsort(labels[*cells.T], kind="stable")]
     ends = np.flatnonzero(np.diff(labels[*cells.T], append=-1)) + 1
     edges = [0]
-    for end in ends:
+    for end in ends.tolist():
         if (
             end == len(cells)
             or cells[end, 0] != cells[end - 1, 0]

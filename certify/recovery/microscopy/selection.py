@@ -147,8 +147,8 @@ def _best_moves(
         if len(rows):
             more = fit(spot, windows[rows], halves, ROUGH)
             rivals = _rivals(scene, groups[rows], more.emitters)
-            ghost = _ghosts(spot, more.emitters, rivals, closest).any(1)
-            offer(rows, more, np.where(ghost, 0, cost[rows] - _priced(spot, more)))
+            haunted = _ghosts(spot, more.emitters, rivals, closest).any(1)
+            offer(rows, more, np.where(haunted, 0, cost[rows] - _priced(spot, more)))
     return best
 
 

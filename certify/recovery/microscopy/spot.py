@@ -119,7 +119,7 @@ def spot_of(psf: object) -> Spot:
     """Return the spot for a user's `psf`: a σ in pixels, or a `MeasuredPSF` of one plane."""
     if isinstance(psf, MeasuredPSF):
         return _measured(psf)
-    if np.ndim(psf) or not isinstance(psf, int | float | np.number | np.ndarray):
+    if not isinstance(psf, int | float | np.number | np.ndarray) or np.ndim(psf):
         raise InputError("psf must be one σ in pixels, or a certify.MeasuredPSF")
     return _gaussian(_checked_sigma(inputs.positive(psf, "psf")))
 
@@ -167,7 +167,8 @@ def _measured(psf: MeasuredPSF) -> Spot:
 def _core_sigma(psf: MeasuredPSF) -> float:
     """Return σ from ‖∇h‖²/‖h‖² = 1/σ², which wings and rings hardly change."""
     knots = [spline.taps(np.arange(n, dtype=float), 1) for n in psf.coefficients.shape]
-    jets = spline.on_axes(psf.coefficients, *zip(*knots, strict=True), order=1)
+    first, weights = zip(*knots, strict=True)
+    jets = spline.on_axes(psf.coefficients, first, weights, 1)
     return float(np.linalg.norm(jets[..., 0]) / np.linalg.norm(jets[..., 1:]))
 
 
