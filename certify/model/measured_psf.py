@@ -53,6 +53,8 @@ class MeasuredPSF(Operator):
 
     shape: tuple[int, ...]
 
+    accuracy = 1e-3  # the spline's, at about two samples a width
+
     def __init__(
         self,
         values: ArrayLike,

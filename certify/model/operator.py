@@ -35,11 +35,13 @@ class Operator(ABC):  # noqa: B024 (a subclass supplies either `jets` or `inner`
         dimension: The number of coordinates of a position.
         shape: The shape of the data y, or None where there are no samples.
         is_complex: Whether the atoms are complex.
+        accuracy: The error of the atoms themselves, as a share of their peak; 0 for a formula.
     """
 
     dimension: int = 1
     shape: tuple[int, ...] | None = None
     is_complex: bool = False
+    accuracy: float = 0.0
 
     @property
     def periods(self) -> tuple[float | None, ...]:

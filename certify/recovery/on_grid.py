@@ -144,6 +144,10 @@ class GridRecovery:
         least = self.evidence.threshold * self._first_std - lam
         fit = polish.run(merged(self.scene, data, raw, radius, least))
         settled = polish.settled
+        if error := polish.own_error(fit):
+            self.noise_std = error
+            del self.evidence, self._first_std
+            return self._polished(data, raw, lam)
         return Found(polish.unmasked(fit), settled)
 
     @cached_property

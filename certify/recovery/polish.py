@@ -14,7 +14,7 @@ from certify.recovery.scene import Scene
 from certify.recovery.shifts import atom_norms
 from certify.solvers.descent import Fit, Penalty, slide
 from certify.solvers.quadratic import DENSE_UNKNOWNS, Quadratic
-from certify.solvers.signal import Signal
+from certify.solvers.signal import Samples, Signal
 
 # A refit takes its Newton steps in stages, and looks at its progress after each.
 STEPS_A_STAGE, STAGES_A_REFIT = 8, 25
@@ -39,6 +39,8 @@ HIDDEN_SHARE = 0.6
 MOST_MASKED, MASKED_SHARE, UNMASKED_SHARE = 15, 0.15, 0.03
 # Each gets this many Newton steps, and a full refit only if they halve the residual.
 MASKED_STEPS, MASKED_WORK = 4, 30
+# An atom's own error draws spikes of up to this many accuracies, within this many widths.
+OWN_ERROR_SHARE, OWN_ERROR_REACH = 10, 3.0
 
 
 def merged(scene: Scene, data: Signal, raw: Spikes, radius: float, least: float) -> Fit:
@@ -81,13 +83,28 @@ class Polish:
             self._work_left = CARPET_STAGES * (1 + len(start) / SPIKES_A_WORK)
         room = int(min(len(start), self.evidence.most_spikes))
         fit = self._refit(start if room == len(start) else start.only(np.arange(room)))
-        while self.settled:
+        while self.settled and not self.own_error(fit):
             trials = (self._try(fit, options) for options in self._proposals(fit))
             better = next((trial for trial in trials if trial is not None), None)
             if better is None:
                 break
             fit = better
         return fit
+
+    def own_error(self, fit: Fit) -> float:
+        """Return the size of the atoms' own error if faint spikes have begun to fit it, else 0."""
+        accuracy, evidence = self.scene.operator.accuracy, self.evidence
+        if not (accuracy and evidence.std is None and isinstance(fit.data, Samples) and len(fit)):
+            return 0.0
+        error = accuracy * float(np.abs(fit.data.values).max())
+        faint = np.abs(fit.c) < OWN_ERROR_SHARE * accuracy * np.abs(fit.c).max()
+        if not evidence.floor < evidence.noise_std(fit.residual.norm**2, len(fit)) < error:
+            return 0.0
+        beside = (
+            faint.any()
+            and self.scene.ruler.nearest(fit.x[faint], fit.x[~faint], 1)[0].min() < OWN_ERROR_REACH
+        )
+        return error if beside or self.scene.is_swarm(fit.x) else 0.0
 
     def unmasked(self, fit: Fit) -> Fit:
         """Add spikes, believed or not, and keep them if together they are. Else return `fit`.

@@ -169,3 +169,12 @@ def test_the_public_widefield_stack(public_data):
 def test_bad_input_names_its_cause(values, options, cause):
     with pytest.raises(ct.InputError, match=cause):
         ct.MeasuredPSF(values, **options)
+
+
+def test_recover_does_not_fit_the_splines_own_error():
+    profile, blur = np.exp(-(np.arange(-8, 9) ** 2) / 2), ct.GaussianBlur(np.arange(24), 1)
+    psf = ct.MeasuredPSF(np.outer(profile, profile), shape=(24, 24))
+    found = ct.recover(psf, ct.Product(blur, blur).measure(ct.Spikes([[10.3, 12.6]])))
+    np.testing.assert_allclose(found.spikes.positions, [[10.3, 12.6]], atol=2e-3)
+    faint = ct.Spikes([[10.3, 12.6], [13.4, 12.1]], [1, 0.003])
+    np.testing.assert_allclose(ct.recover(psf, psf.measure(faint)).spikes.amplitudes, [1, 0.003])

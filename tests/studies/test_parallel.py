@@ -17,9 +17,10 @@ from certify.studies.statistics import binomial_interval
 
 # No `if __name__ == "__main__"`: workers must not run it again.
 UNGUARDED = """
-import os, sys, time
+import os, signal, sys, time
 from threadpoolctl import threadpool_info
 from certify.studies import parallel
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits "ignore"
 parallel.LONG_JOB_SECONDS = 0
 parallel._cores = lambda: 2
 print("started", flush=True)
