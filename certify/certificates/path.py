@@ -38,6 +38,8 @@ class Probe:
         errors: (rows, L, 2) bounds on their rounding errors.
         culprits: (rows, L, 2) the cell, and the spike, that set them.
         signs: (rows, L, k) c/λ on the support.
+        levels, level_slopes: (rows, L, ·) for each group, or each of C-BP's columns, a quantity
+            that is positive exactly where it is not 0, and its derivative in μ.
         change: (rows, L, k) z − z*.
         active: (rows, L, ·) which groups, or which of C-BP's columns, are not 0.
     """
@@ -47,6 +49,8 @@ class Probe:
     errors: Array
     culprits: Array
     signs: Array
+    levels: Array
+    level_slopes: Array
     change: Array
     active: Array
 
@@ -205,7 +209,9 @@ class Path:
         inside = (remainder[:, None] - change @ self.gram).reshape(groups)
 
         clean = self._clean(lam, change, rate)
-        alive = self._alive(lam, inside, change.reshape(groups), rate, active)
+        z = self.target[:, None] + change.reshape(groups)
+        levels = self._levels(lam, inside, z, rate, active)
+        alive = self._alive(*levels)
         margins, slopes, culprits = (np.stack(pair, -1) for pair in zip(clean, alive, strict=True))
 
         # Errors in K and Γ*w act on z as a force on the support does, and so does the residual.
@@ -216,7 +222,7 @@ class Path:
         growth = 1 + gain * self.conditioning[:, None]
         errors = np.stack([force * growth, force * growth**2], -1)
         signs = to_float(inside / lam[..., None, None]).reshape(change.shape).clip(-1, 1)
-        return Probe(margins, slopes, errors, culprits, signs, change, active)
+        return Probe(margins, slopes, errors, culprits, signs, *levels, change, active)
 
     def _guess(self, lam: Array) -> Array:
         """Return ‖zᵢ‖/λ as it would be if the signs stayed those of the least-squares fit."""
@@ -244,24 +250,33 @@ class Path:
         # C-BP's scores can be far below 0, and there may be no cell off the support.
         return np.minimum(margin, 1), np.where(margin < 1, slope, 0), cell
 
-    def _alive(
-        self, lam: Array, inside: Array, change: Array, rate: Array, active: Array
-    ) -> tuple[Array, Array, Array]:
-        units = score_gradients(inside, self.nonnegative)
-        along = 1 if self.nonnegative else units
-        if self.nonnegative:
-            active = np.asarray(active.reshape(inside.shape).any(-1))
+    def _levels(
+        self, lam: Array, inside: Array, z: Array, rate: Array, active: Array
+    ) -> tuple[Array, Array]:
+        """Return ‖zᵢ‖/λ where zᵢ is active and ‖cᵢ‖/λ − 1 elsewhere, and the slopes in μ.
 
-        def level(z: Array, c: Array) -> Array:
-            return np.where(active, (along * z).sum(-1), (units * c).sum(-1))
+        For C-BP there is one level a column.
+        """
+        shape = (*active.shape, -1)
+        inside, z = inside.reshape(shape), z.reshape(shape)
+        units = 1 if self.nonnegative else score_gradients(inside, nonnegative=False)
 
-        value = level(self.target[:, None] + change, inside)
-        derivative = level(rate.reshape(inside.shape), -(rate @ self.gram).reshape(inside.shape))
-        margins = to_float(value / lam[..., None] - np.where(active, 0, 1))
-        slopes = to_float(value - lam[..., None] * derivative)
-        spike = margins.argmin(-1)
-        rows, columns = np.arange(len(lam))[:, None], np.arange(lam.shape[1])
-        return margins[rows, columns, spike], slopes[rows, columns, spike], spike
+        def size(z: Array, c: Array) -> Array:
+            return (units * np.where(active[..., None], z, c)).sum(-1)
+
+        value = size(z, inside)
+        derivative = size(rate.reshape(shape), -(rate @ self.gram).reshape(shape))
+        levels = to_float(value / lam[..., None] - np.where(active, 0, 1))
+        return levels, to_float(value - lam[..., None] * derivative)
+
+    def _alive(self, levels: Array, slopes: Array) -> tuple[Array, Array, Array]:
+        if self.nonnegative:  # a cell counts its active columns together, or else its higher one
+            pairs, rates = (v.reshape(*v.shape[:2], -1, 2) for v in (levels, slopes))
+            counted = (pairs > 0) | (pairs.argmax(-1)[..., None] == np.arange(2))
+            levels, slopes = (pairs * counted).sum(-1), (rates * counted).sum(-1)
+        spike = levels.argmin(-1)
+        rows, columns = np.arange(len(levels))[:, None], np.arange(levels.shape[1])
+        return levels[rows, columns, spike], slopes[rows, columns, spike], spike
 
 
 def noiseless_path(supports: Supports, inverse: Inverse, on_grid: Array) -> Path:

@@ -19,6 +19,10 @@ MAX_INTERVALS_A_ROW = 400
 # The margins are concave in μ while the signs c/λ stand still, so keep those from moving far.
 MAX_SIGN_CHANGE = 0.7
 MAX_RATIO = 4.0
+# Where a group enters or leaves, the margins have a convex kink, behind which a dip or a peak can
+# hide. It is fenced into an interval of this relative width, in which the margins move little.
+KINK_WIDTH = 1e-3
+KINK_SAFETY = 4
 # Float64 cannot aim λ at a narrower window, relative to its size.
 LEAST_WIDTH = 1e-13
 MAX_ROOT_STEPS = 80
@@ -53,9 +57,16 @@ class _Nodes:
     slopes: Array
     signs: Array
     unsure: Array
+    levels: Array  # 0 where rounding hides the sign
+    level_slopes: Array
 
     def take(self, chosen: Array) -> "_Nodes":
         return _Nodes(*(field[chosen] for field in vars(self).values()))
+
+    @property
+    def flips(self) -> Array:
+        """Which groups or columns enter or leave within each interval."""
+        return np.asarray(np.sign(self.levels[:, 0]) * np.sign(self.levels[:, 1]) < 0)
 
     def around(self, inner: "_Nodes") -> "_Nodes":
         """Put more samples between the two ends of each interval."""
@@ -87,8 +98,11 @@ def find_windows(
         )
         unsure = (margins > -errors).all(-1) & (margins <= errors).any(-1)
         complete[rows[unsure.any(-1)]] = False
+        levels = probe.levels * (np.abs(probe.levels) > probe.errors[..., CLEAN, None])
         slopes = np.nan_to_num(probe.slopes[..., which])
-        return _Nodes(rows, mu, margins + errors, slopes, probe.signs, unsure)
+        return _Nodes(
+            rows, mu, margins + errors, slopes, probe.signs, unsure, levels, probe.level_slopes
+        )
 
     first_nodes = np.column_stack([1 / top, _between(1 / top, 1 / bottom, FIRST_PARTS), 1 / bottom])
     pending = sample(np.arange(count), first_nodes).intervals()
@@ -103,7 +117,7 @@ def find_windows(
         pending = pending.take(open_ & ~crowded[pending.row])
         if not len(pending.row):
             break
-        inner = sample(pending.row, _between(pending.mu[:, 0], pending.mu[:, 1], PARTS_A_SPLIT))
+        inner = sample(pending.row, _cuts(pending))
         pending = pending.around(inner).intervals()
     kept = _Nodes(*map(np.concatenate, zip(*(vars(part).values() for part in found), strict=True)))
     row, first, last = _positive_parts(path, kept, np.array(which), blur)
@@ -114,6 +128,28 @@ def find_windows(
 def _between(low: Array, high: Array, parts: int) -> Array:
     """Return the points that cut each range into parts of equal ratio."""
     return low[:, None] * (high / low)[:, None] ** (np.arange(1, parts) / parts)
+
+
+def _cuts(intervals: _Nodes) -> Array:
+    """Return where to split each interval: closely around a kink if it has one, or else evenly."""
+    left, right = intervals.mu.T
+    cuts = _between(left, right, PARTS_A_SPLIT)
+    flips = intervals.flips
+    kinked = np.flatnonzero(flips.any(-1) & (right - left > KINK_WIDTH * left))
+    pick = kinked[:, None], np.arange(2), flips[kinked].argmax(-1)[:, None]
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        steps = np.nan_to_num(intervals.levels[pick] / intervals.level_slopes[pick], nan=np.inf)
+    end = np.abs(steps).argmin(-1)
+    kink = intervals.mu[kinked, end] - steps[np.arange(len(kinked)), end]
+    usable = (kink > left[kinked]) & (kink < right[kinked])
+    kinked, kink = kinked[usable], kink[usable]
+    low = np.maximum(kink * (1 - 0.4 * KINK_WIDTH), (left[kinked] + kink) / 2)
+    high = np.minimum(kink * (1 + 0.4 * KINK_WIDTH), (right[kinked] + kink) / 2)
+    longer = np.where(
+        low / left[kinked] > right[kinked] / high, low * left[kinked], high * right[kinked]
+    )
+    cuts[kinked] = np.sort(np.column_stack([low, high, np.sqrt(longer)]))
+    return cuts
 
 
 def _classify(intervals: _Nodes) -> tuple[Array, Array]:
@@ -131,12 +167,20 @@ def _classify(intervals: _Nodes) -> tuple[Array, Array]:
     rise_a, rise_b = (1.25 * np.maximum(rise, 0) + defect + 1e-300 for rise in (rise_a, rise_b))
     peak = a + (b - a + rise_a) * (rise_b / (rise_a + rise_b))
 
+    # Across a kink, each end's tangent bounds only its own side, which may be the whole interval.
+    kinked = intervals.flips.any(-1)[:, None]
+    reaches = intervals.slopes * width[:, None]
+    across = np.maximum(a + np.maximum(reaches[:, 0], 0), b - np.minimum(reaches[:, 1], 0))
+    peak = np.where(kinked, np.maximum(peak, across), peak)
+    clear = ((a > 0) != (b > 0)) | (np.minimum(a, b) > KINK_SAFETY * np.abs(reaches).max(1))
+    fenced = ~kinked | (clear & (width <= KINK_WIDTH * left[:, None]))
+
     turn = np.abs(intervals.signs[:, 1] - intervals.signs[:, 0]).max(-1)
     steady = ((turn <= MAX_SIGN_CHANGE) & (right <= MAX_RATIO * left))[:, None]
     tiny = (right - left <= LEAST_WIDTH / 2 * left)[:, None]
     negative = (a <= 0) & (b <= 0)
     excluded = negative & (tiny | (steady & (peak < 0)))
-    plain = ~negative & (tiny | (steady & (1.5 * defect < np.abs(a) + np.abs(b))))
+    plain = ~negative & (tiny | (steady & fenced & (1.5 * defect < np.abs(a) + np.abs(b))))
     # Where rounding hides a sign, splitting would only sample the rounding.
     return excluded.any(-1), plain.all(-1) | intervals.unsure.any(-1)
 

@@ -213,3 +213,12 @@ def test_a_weak_spike_vanishes_before_the_strong_ones_remainder():
 def test_amplitudes_beyond_the_solvers_range_keep_their_verdict():
     report = ct.check(ct.GaussianKernel(1), ct.Spikes([0.1, 5.1], [1e60, 1e60]), GRID)
     assert report.recoverable is True
+
+
+def test_a_false_spike_that_appears_only_as_a_true_one_dies_ends_the_window():
+    spikes = ct.Spikes([3.1794286, 5.3507811], [0.955193, 1.04802])
+    grid = ct.Grid(2.3740648, 6.0811334, 11)
+    report = ct.check(ct.GaussianKernel(1), spikes, grid, method="cbp")
+    for lam in np.linspace(1.0, 1.08, 41):
+        inside = any(low < lam < high for low, high in report.windows)
+        assert inside == (report.solve(lam).support.tolist() == [2, 8])
