@@ -2,7 +2,7 @@
 
 The restricted minimiser solves the full problem, and has exactly the right support, when no cell
 off the support reaches λ (`CLEAN`) and no spike's cell is 0 (`ALIVE`). Both margins are continuous
-in λ, and nearly concave in μ = 1/λ.
+in λ. Each is the least of several terms, which are nearly linear in μ = 1/λ.
 """
 
 from dataclasses import dataclass, replace
@@ -19,6 +19,7 @@ from certify.certificates.support import Supports, off_support, score_gradients,
 from certify.inputs import Array
 
 CLEAN, ALIVE = 0, 1
+WATCHED_CELLS = 3
 # Numbers held at once while a batch is evaluated: small enough to stay in cache.
 BLOCK_ENTRIES = 2**19
 # Relative to the amplitudes. Its square must not underflow.
@@ -29,7 +30,7 @@ SCREENED_SHARE = 1e-5
 
 @dataclass(frozen=True)
 class Probe:
-    """The margins at λ of shape (rows, L). All but `change` are floats.
+    """The margins at λ of shape (rows, L). Only `change` and `rate` may hold balls.
 
     Attributes:
         margins: (rows, L, 2) 1 − maxⱼ‖cⱼ‖/λ off the support; and the least over the support of
@@ -37,10 +38,11 @@ class Probe:
         slopes: (rows, L, 2) their derivatives in μ = 1/λ.
         errors: (rows, L, 2) bounds on their rounding errors.
         culprits: (rows, L, 2) the cell, and the spike, that set them.
+        nearest: (rows, L, ·) the few cells with the least margins.
         signs: (rows, L, k) c/λ on the support.
         levels, level_slopes: (rows, L, ·) for each group, or each of C-BP's columns, a quantity
             that is positive exactly where it is not 0, and its derivative in μ.
-        change: (rows, L, k) z − z*.
+        change, rate: (rows, L, k) z − z*, and its derivative in λ.
         active: (rows, L, ·) which groups, or which of C-BP's columns, are not 0.
     """
 
@@ -48,10 +50,12 @@ class Probe:
     slopes: Array
     errors: Array
     culprits: Array
+    nearest: Array
     signs: Array
     levels: Array
     level_slopes: Array
     change: Array
+    rate: Array
     active: Array
 
 
@@ -124,15 +128,34 @@ class Path:
         mass += self.columns.largest_norm**2 * np.abs(to_float(change)).sum(-1)
         blurred = (np.abs(found) < SCREENED_SHARE * mass[..., None, None]).any(-2)
         row, column, cell = np.nonzero(blurred)
-        exact = self.correlations_at(change, row, column, cell)[..., None]
+        exact = self.correlations_at(row, change[row, column], cell)[..., None]
         found[row, column, :, cell] = gaps(lam[row, column, None, None], exact)[..., 0]
         return found
 
-    def correlations_at(self, change: Array, row: Array, column: Array, cell: Array) -> Array:
-        """Return `correlations(change)[row, column, :, cell]`, computing only those."""
-        cross = self.cross[row % len(self.cross), :, :, cell]
-        fitted = np.einsum("...k,...kq->...q", change[row, column], cross)
-        return self.remainder[row % len(self.remainder), :, cell] - fitted
+    def correlations_at(self, rows: Array, change: Array, cells: Array) -> Array:
+        """Return cⱼ (..., q) at these cells alone. `change` is (..., k); the three broadcast."""
+        return self.remainder[rows % len(self.remainder), :, cells] - self._fitted(
+            rows, change, cells
+        )
+
+    def _fitted(self, rows: Array, change: Array, cells: Array) -> Array:
+        return np.einsum(
+            "...k,...kq->...q", change, self.cross[rows % len(self.cross), :, :, cells]
+        )
+
+    def cell_margins(
+        self, rows: Array, lam: Array, change: Array, rate: Array, cells: Array
+    ) -> tuple[Array, Array]:
+        """Return 1 − ‖cⱼ‖/λ and its slope in μ, for λ (rows, L) and cells (rows, ·, M)."""
+        rows, lam = rows[:, None, None], lam[..., None]
+        c = self.correlations_at(rows, change[:, :, None], cells)
+        units = score_gradients(c, self.nonnegative)
+        moving = c + lam[..., None] * self._fitted(rows, rate[:, :, None], cells)
+        margins = to_float(1 - np.einsum("...q,...q->...", units, c) / lam)
+        slopes = -to_float(np.einsum("...q,...q->...", units, moving))
+        # C-BP's scores can be far below 0, and there may be no cell off the support.
+        idle = (margins > 1) | (cells[..., None] == self.cells[rows % len(self.cells)]).any(-1)
+        return np.where(idle, 1, margins), np.where(idle, 0, slopes)
 
     def least_squares(self) -> Array:
         """Return the coefficients (rows, s, q) that fit y best on the support."""
@@ -208,11 +231,18 @@ class Path:
         groups = (*lam.shape, spikes, size)
         inside = (remainder[:, None] - change @ self.gram).reshape(groups)
 
-        clean = self._clean(lam, change, rate)
-        z = self.target[:, None] + change.reshape(groups)
-        levels = self._levels(lam, inside, z, rate, active)
-        alive = self._alive(*levels)
-        margins, slopes, culprits = (np.stack(pair, -1) for pair in zip(clean, alive, strict=True))
+        nearest = self._nearest(lam, change)
+        clean = self.cell_margins(np.arange(len(lam)), lam, change, rate, nearest[..., :1])
+        levels = self._levels(
+            lam, inside, self.target[:, None] + change.reshape(groups), rate, active
+        )
+        alive = self.spike_margins(*levels)
+        weakest = alive[0].argmin(-1)[..., None]
+        pick = np.arange(len(lam))[:, None, None], np.arange(lam.shape[1])[:, None], weakest
+        margins, slopes = (
+            np.concatenate([c, a[pick]], -1) for c, a in zip(clean, alive, strict=True)
+        )
+        culprits = np.concatenate([nearest[..., :1], weakest], -1)
 
         # Errors in K and Γ*w act on z as a force on the support does, and so does the residual.
         gain = self.columns.largest_norm
@@ -222,7 +252,9 @@ class Path:
         growth = 1 + gain * self.conditioning[:, None]
         errors = np.stack([force * growth, force * growth**2], -1)
         signs = to_float(inside / lam[..., None, None]).reshape(change.shape).clip(-1, 1)
-        return Probe(margins, slopes, errors, culprits, signs, *levels, change, active)
+        return Probe(
+            margins, slopes, errors, culprits, nearest, signs, *levels, change, rate, active
+        )
 
     def _guess(self, lam: Array) -> Array:
         """Return ‖zᵢ‖/λ as it would be if the signs stayed those of the least-squares fit."""
@@ -237,18 +269,14 @@ class Path:
         guess = sizes[:, None] / lam[..., None] - np.where(tame, shrinkage[..., 0], 1)[:, None]
         return guess.reshape(lam.size, -1)
 
-    def _clean(self, lam: Array, change: Array, rate: Array) -> tuple[Array, Array, Array]:
+    def _nearest(self, lam: Array, change: Array) -> Array:
+        """Return the few cells off the support that are nearest to λ, the nearest first."""
         gaps = self.gaps(lam, change)
-        gaps = gaps.min(-2) if self.nonnegative else gaps[..., 0, :]
-        cell = off_support(gaps, self.cells, np.inf).argmin(-1)
-        rows, columns = np.arange(len(lam))[:, None], np.arange(lam.shape[1])
-        worst = self.correlations_at(change, rows, columns, cell)
-        cross = self.cross[rows % len(self.cross), :, :, cell]
-        moving = worst + lam[..., None] * np.einsum("rlk,rlkq->rlq", rate, cross)
-        slope = -to_float((score_gradients(worst, self.nonnegative) * moving).sum(-1))
-        margin = gaps[rows, columns, cell] / to_float(lam)
-        # C-BP's scores can be far below 0, and there may be no cell off the support.
-        return np.minimum(margin, 1), np.where(margin < 1, slope, 0), cell
+        gaps = off_support(
+            gaps.min(-2) if self.nonnegative else gaps[..., 0, :], self.cells, np.inf
+        )
+        count = min(WATCHED_CELLS, gaps.shape[-1])
+        return np.argpartition(gaps, (0, count - 1))[..., :count].copy()
 
     def _levels(
         self, lam: Array, inside: Array, z: Array, rate: Array, active: Array
@@ -269,14 +297,13 @@ class Path:
         levels = to_float(value / lam[..., None] - np.where(active, 0, 1))
         return levels, to_float(value - lam[..., None] * derivative)
 
-    def _alive(self, levels: Array, slopes: Array) -> tuple[Array, Array, Array]:
-        if self.nonnegative:  # a cell counts its active columns together, or else its higher one
-            pairs, rates = (v.reshape(*v.shape[:2], -1, 2) for v in (levels, slopes))
-            counted = (pairs > 0) | (pairs.argmax(-1)[..., None] == np.arange(2))
-            levels, slopes = (pairs * counted).sum(-1), (rates * counted).sum(-1)
-        spike = levels.argmin(-1)
-        rows, columns = np.arange(len(levels))[:, None], np.arange(levels.shape[1])
-        return levels[rows, columns, spike], slopes[rows, columns, spike], spike
+    def spike_margins(self, levels: Array, slopes: Array) -> tuple[Array, Array]:
+        """Return the levels by spike. C-BP's cell sums its active columns, or takes the higher."""
+        if not self.nonnegative:
+            return levels, slopes
+        pairs, rates = (v.reshape(*v.shape[:2], v.shape[2] // 2, 2) for v in (levels, slopes))
+        counted = (pairs > 0) | (pairs.argmax(-1)[..., None] == np.arange(2))
+        return (pairs * counted).sum(-1), (rates * counted).sum(-1)
 
 
 def noiseless_path(supports: Supports, inverse: Inverse, on_grid: Array) -> Path:

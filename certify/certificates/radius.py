@@ -97,8 +97,8 @@ class Sensitivity:
         if self.path.nonnegative:
             units = np.ones((*self.lam.shape, 1, cells.shape[-1]))
         else:
-            rows, columns = np.indices((*self.lam.shape, 1), sparse=True)[:2]
-            near = self.path.correlations_at(self.probe.change, rows, columns, cells[:, None])
+            rows, change = np.arange(len(cells))[:, None, None], self.probe.change[:, :, None]
+            near = self.path.correlations_at(rows, change, cells[:, None])
             units = score_gradients(near, nonnegative=False).swapaxes(-1, -2)
         return _times(self.inverse, _at(self.cross, cells)[:, None]), units
 

@@ -1,6 +1,7 @@
 """The windows of λ in which the support is right.
 
-Each margin is sampled with its slope, and an interval is split until its sign pattern is plain.
+Each cell's and each spike's term is sampled with its slope, and an interval is split until their
+sign pattern is plain.
 The two margins' roots are found separately, so a window between them cannot be too thin to see.
 The search adds its error bound to each margin: where it finds no window, there is none.
 """
@@ -9,6 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from certify import arithmetic
+from certify.arithmetic import midpoint
 from certify.certificates.path import ALIVE, CLEAN, Path
 from certify.inputs import Array
 
@@ -54,10 +57,13 @@ class _Nodes:
     row: Array
     mu: Array
     margins: Array
-    slopes: Array
+    errors: Array
+    nearest: Array
+    change: Array
+    rate: Array
     signs: Array
     unsure: Array
-    levels: Array  # 0 where rounding hides the sign
+    levels: Array
     level_slopes: Array
 
     def take(self, chosen: Array) -> "_Nodes":
@@ -66,7 +72,8 @@ class _Nodes:
     @property
     def flips(self) -> Array:
         """Which groups or columns enter or leave within each interval."""
-        return np.asarray(np.sign(self.levels[:, 0]) * np.sign(self.levels[:, 1]) < 0)
+        signs = np.sign(self.levels) * (np.abs(self.levels) > self.errors[..., CLEAN, None])
+        return np.asarray(signs[:, 0] * signs[:, 1] < 0)
 
     def around(self, inner: "_Nodes") -> "_Nodes":
         """Put more samples between the two ends of each interval."""
@@ -98,17 +105,14 @@ def find_windows(
         )
         unsure = (margins > -errors).all(-1) & (margins <= errors).any(-1)
         complete[rows[unsure.any(-1)]] = False
-        levels = probe.levels * (np.abs(probe.levels) > probe.errors[..., CLEAN, None])
-        slopes = np.nan_to_num(probe.slopes[..., which])
-        return _Nodes(
-            rows, mu, margins + errors, slopes, probe.signs, unsure, levels, probe.level_slopes
-        )
+        kept = probe.errors, probe.nearest, probe.change, probe.rate, probe.signs, unsure
+        return _Nodes(rows, mu, margins + errors, *kept, probe.levels, probe.level_slopes)
 
     first_nodes = np.column_stack([1 / top, _between(1 / top, 1 / bottom, FIRST_PARTS), 1 / bottom])
     pending = sample(np.arange(count), first_nodes).intervals()
     found = []
     for splits_left in reversed(range(MAX_SPLITS)):
-        excluded, plain = _classify(pending)
+        excluded, plain = _classify(pending, *_terms(path, pending, watched))
         found.append(pending.take(plain & ~excluded))
         open_ = ~plain & ~excluded
         allowed = MAX_INTERVALS_A_ROW if splits_left else 0
@@ -152,37 +156,61 @@ def _cuts(intervals: _Nodes) -> Array:
     return cuts
 
 
-def _classify(intervals: _Nodes) -> tuple[Array, Array]:
-    """Return the intervals where a margin stays negative, and those where each is plain.
+def _terms(path: Path, intervals: _Nodes, watched: tuple[int, ...]) -> tuple[Array, Array, Array]:
+    """Return the raised values and slopes (intervals, 2, terms) of single cells and spikes.
 
-    A margin is plain where it stays positive or crosses 0 once.
+    The least of several terms can hide a window between two samples, where no one term can. The
+    cells are those nearest to λ at either end. The third array says whose margin a term is part of.
+    """
+    lam = midpoint(arithmetic.like(path.gram, 1 / intervals.mu))
+    cells = intervals.nearest.reshape(len(lam), 1, -1)
+    families = {
+        CLEAN: path.cell_margins(intervals.row, lam, intervals.change, intervals.rate, cells),
+        ALIVE: path.spike_margins(intervals.levels, intervals.level_slopes),
+    }
+    values = [families[k][0] + intervals.errors[..., k, None] for k in watched]
+    slopes = np.concatenate([families[k][1] for k in watched], -1)
+    family = np.repeat(watched, [part.shape[-1] for part in values])
+    return np.concatenate(values, -1), slopes, family
+
+
+@np.errstate(invalid="ignore")  # a sample that is not finite is unsure
+def _classify(
+    intervals: _Nodes, values: Array, slopes: Array, family: Array
+) -> tuple[Array, Array]:
+    """Return the intervals where a term stays negative, and those where the margins are plain.
+
+    A margin is plain where each of its terms stays positive or crosses 0 once, all one way.
     """
     left, right = intervals.mu.T
-    a, b = intervals.margins[:, 0], intervals.margins[:, 1]
-    # How far each end's tangent rises above the chord: both are ≥ 0 for a concave margin.
-    width = (right - left)[:, None]
-    rise_a = intervals.slopes[:, 0] * width - (b - a)
-    rise_b = (b - a) - intervals.slopes[:, 1] * width
+    a, b, width = values[:, 0], values[:, 1], (right - left)[:, None]
+    reaches = slopes * width[:, None]
+    # How far each end's tangent rises above the chord: both are ≥ 0 for a concave term.
+    rise_a, rise_b = reaches[:, 0] - (b - a), (b - a) - reaches[:, 1]
     defect = np.maximum(-np.minimum(rise_a, rise_b), 0)
     rise_a, rise_b = (1.25 * np.maximum(rise, 0) + defect + 1e-300 for rise in (rise_a, rise_b))
     peak = a + (b - a + rise_a) * (rise_b / (rise_a + rise_b))
 
     # Across a kink, each end's tangent bounds only its own side, which may be the whole interval.
-    kinked = intervals.flips.any(-1)[:, None]
-    reaches = intervals.slopes * width[:, None]
+    # Between two kinks neither does, and a spike that comes and goes adds two of its own. Only
+    # the movement of the signs then limits a term.
+    kinks = intervals.flips.sum(-1)[:, None]
+    kinked, turn = kinks > 0, np.abs(intervals.signs[:, 1] - intervals.signs[:, 0]).max(-1)
     across = np.maximum(a + np.maximum(reaches[:, 0], 0), b - np.minimum(reaches[:, 1], 0))
     peak = np.where(kinked, np.maximum(peak, across), peak)
-    clear = ((a > 0) != (b > 0)) | (np.minimum(a, b) > KINK_SAFETY * np.abs(reaches).max(1))
-    fenced = ~kinked | (clear & (width <= KINK_WIDTH * left[:, None]))
+    peak = peak + (kinks > (family == CLEAN)) * turn[:, None]
+    rising, falling, negative = (a <= 0) & (b > 0), (a > 0) & (b <= 0), (a <= 0) & (b <= 0)
+    swing = KINK_SAFETY * np.maximum(np.abs(reaches[:, 0]), np.abs(reaches[:, 1]))
+    fenced = (rising | falling | (np.minimum(a, b) > swing)) & (width <= KINK_WIDTH * left[:, None])
+    simple = (~negative & (~kinked | fenced) & (1.5 * defect < np.abs(a) + np.abs(b))).all(-1)
+    for terms in (family == CLEAN, family == ALIVE):
+        simple &= ~(rising[:, terms].any(-1) & falling[:, terms].any(-1))
 
-    turn = np.abs(intervals.signs[:, 1] - intervals.signs[:, 0]).max(-1)
-    steady = ((turn <= MAX_SIGN_CHANGE) & (right <= MAX_RATIO * left))[:, None]
-    tiny = (right - left <= LEAST_WIDTH / 2 * left)[:, None]
-    negative = (a <= 0) & (b <= 0)
-    excluded = negative & (tiny | (steady & (peak < 0)))
-    plain = ~negative & (tiny | (steady & fenced & (1.5 * defect < np.abs(a) + np.abs(b))))
+    steady = (turn <= MAX_SIGN_CHANGE) & (right <= MAX_RATIO * left)
     # Where rounding hides a sign, splitting would only sample the rounding.
-    return excluded.any(-1), plain.all(-1) | intervals.unsure.any(-1)
+    final = (right - left <= LEAST_WIDTH / 2 * left) | intervals.unsure.any(-1)
+    dead = (intervals.margins <= 0).all(1).any(-1)
+    return (final & dead) | (steady & (negative & (peak < 0)).any(-1)), final | (steady & simple)
 
 
 def _positive_parts(

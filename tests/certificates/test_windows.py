@@ -1,0 +1,32 @@
+"""The search for windows, against a dense scan of λ."""
+
+import numpy as np
+import pytest
+
+import certify as ct
+from certify.certificates.analysis import Ladder
+from certify.certificates.placement import place
+
+SHARES = np.r_[np.linspace(0.02, 1, 200), np.geomspace(1e-4, 0.02, 20)]
+
+
+@pytest.mark.parametrize(("method", "rows"), [("cbp", 1500), ("lasso", 300), ("sr-lasso", 600)])
+@pytest.mark.parametrize(("spikes", "step"), [(3, 0.6), (4, 0.8)])
+def test_no_window_hides_between_samples(method, rows, spikes, step):
+    rng, grid = np.random.default_rng(spikes), ct.Grid(0, 13 * step, 14)
+    cells = np.argsort(rng.random((rows, 14)))[:, :spikes]
+    x = step * (cells + rng.uniform(-0.5, 0.5, cells.shape) * rng.choice([1, 0.4], (rows, 1)))
+    a = rng.uniform(0.5, 2, cells.shape) * rng.choice(
+        [1, 1, 1 if method == "cbp" else -1], cells.shape
+    )
+    design = ct.design(ct.GaussianKernel(1), grid, method=method, tau=0.8)
+    analysis = Ladder(design, spikes, False).analyse(place(design, x[..., None], a), 53, np.asarray)
+    windows, lam = analysis.recovery.windows, np.outer(analysis.span[1], SHARES)
+    predicted = np.zeros(lam.shape, bool)
+    for row, low, high in zip(windows.row, windows.low, windows.high, strict=True):
+        predicted[row] |= (lam[row] > low) & (lam[row] < high)
+    probe = analysis.path.probe(np.arange(rows), lam)
+    right, wrong = (probe.margins > probe.errors).all(-1), (probe.margins < -probe.errors).any(-1)
+    assert windows.complete.mean() > 0.9
+    assert right.any()
+    assert not np.where(predicted, wrong, right)[windows.complete].any()
