@@ -75,6 +75,13 @@ class _Nodes:
         signs = np.sign(self.levels) * (np.abs(self.levels) > self.errors[..., CLEAN, None])
         return np.asarray(signs[:, 0] * signs[:, 1] < 0)
 
+    @property
+    def wavers(self) -> Array:
+        """Which are on the same side of 0 at both ends, but head across it from one of them."""
+        ends = self.levels + self.level_slopes * (self.mu[:, ::-1] - self.mu)[..., None]
+        sure = np.abs(self.levels) > self.errors[..., CLEAN, None]
+        return np.asarray((sure & (np.sign(ends) != np.sign(self.levels))).any(1) & ~self.flips)
+
     def around(self, inner: "_Nodes") -> "_Nodes":
         """Put more samples between the two ends of each interval."""
         pairs = list(zip(vars(self).values(), vars(inner).values(), strict=True))[1:]
@@ -194,7 +201,7 @@ def _classify(
     # Across a kink, each end's tangent bounds only its own side, which may be the whole interval.
     # Between two kinks neither does, and a spike that comes and goes adds two of its own. Only
     # the movement of the signs then limits a term.
-    kinks = intervals.flips.sum(-1)[:, None]
+    kinks = (intervals.flips.sum(-1) + 2 * intervals.wavers.sum(-1))[:, None]
     kinked, turn = kinks > 0, np.abs(intervals.signs[:, 1] - intervals.signs[:, 0]).max(-1)
     across = np.maximum(a + np.maximum(reaches[:, 0], 0), b - np.minimum(reaches[:, 1], 0))
     peak = np.where(kinked, np.maximum(peak, across), peak)
