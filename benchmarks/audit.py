@@ -145,7 +145,7 @@ def solver_verdict(report, lam, noise=0.0):
     """Say whether the full solver's support is right, or None if it is too close to tell."""
     with warnings.catch_warnings(action="ignore", category=ct.ConvergenceWarning):
         solution = report.solve(lam, noise=noise)
-    shape = report.grid.size, -1
+    shape = (-1, 1) if report.method == "cbp" else (report.grid.size, -1)  # one group a row
     sizes = np.linalg.norm(solution.coef.reshape(shape), axis=1) / lam
     correlations = solution.correlations.reshape(shape) / lam
     scores = correlations.max(1) if report.method == "cbp" else np.linalg.norm(correlations, axis=1)
