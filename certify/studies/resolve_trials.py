@@ -46,7 +46,7 @@ class Task(NamedTuple):
     """Some frames of one experiment. With `single`, both emitters lie at their midpoint."""
 
     experiment: Experiment
-    count: int
+    frames: int
     seed: np.random.SeedSequence
     single: bool = False
 
@@ -58,21 +58,21 @@ def run(task: Task) -> tuple[Array, Array]:
     """
     setup, rng = task.experiment, np.random.default_rng(task.seed)
     spot = spot_of(setup.psf)
-    pairs, side = setup.place(spot, task.count, rng)
+    pairs, side = setup.place(spot, task.frames, rng)
     if task.single:
         pairs[..., POSITION] = pairs[..., POSITION].mean(1, keepdims=True)
     mean = np.maximum(spot.images(pairs, np.zeros(2), side).sum(1), 0) + setup.background
     frames = rng.poisson(mean) + setup.read_noise * rng.normal(size=mean.shape)
     result = localize(frames, setup.psf, gain=1.0, closest=setup.closest, progress=False)
 
-    counts = np.bincount(result.frames, minlength=task.count)
+    counts = np.bincount(result.frames, minlength=task.frames)
     found = result.spikes.points[counts[result.frames] == 2].reshape(-1, 2, 2) * setup.pixel
     truth = pairs[counts == 2][..., POSITION] * setup.pixel
     misses = [np.linalg.norm(f - truth, axis=2).max(1) for f in (found, found[:, ::-1])]
     near = np.minimum(*misses) < min(
         setup.separation / 2, FARTHEST * spot.sigma * setup.pixel.max()
     )
-    errors = np.full(task.count, np.nan)
+    errors = np.full(task.frames, np.nan)
     distances = np.linalg.norm(found[:, 0] - found[:, 1], axis=1)
     errors[counts == 2] = np.where(near, distances - setup.separation, np.nan)
     return counts, errors
