@@ -167,13 +167,15 @@ def _outcome(
             if case.placement.many_ties[0] and not len(found.windows.row):
                 reason = "Too many spikes lie on the borders of cells to try every choice of cells."
                 return Outcome(None, reason, breaking_noise=None), bits
-            polish = (cheap and blur > EDGE_ACCURACY) or np.isinf(blur)
+            polish = blur > (EDGE_ACCURACY if cheap else outcome.LARGEST_BLUR)
             if not found.decided[0] or (polish and bits < precisions[-1]):
                 continue
             if not found.recoverable[0]:
                 return outcome.without_window(case, analysis), bits
-            if blur > 100 * EDGE_ACCURACY:
-                notes.append("Rounding blurs the windows' edges. The best λ is surely inside one.")
+            if blur > outcome.LARGEST_BLUR:
+                notes.append(
+                    "Rounding blurs the windows' edges: only a part that is sure is given."
+                )
             return outcome.with_window(case, analysis, noise_norm, rng), bits
     why = (
         f"even at {bits} bits"

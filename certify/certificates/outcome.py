@@ -19,6 +19,8 @@ from certify.display import point
 
 SHOWN_CELLS = 8
 NOISE_SHARE = 0.5
+# Edges whose relative error may be larger than this are not reported as they were found.
+LARGEST_BLUR = 1e-4
 NOT_RUN = "not run: there is no verdict to confirm"
 
 
@@ -86,7 +88,8 @@ def with_window(
     path, found, scale = analysis.path, analysis.recovery, float(analysis.supports.scale[0])
     lam, radius = float(found.lam[0]), float(found.radius[0])
     edges = list(zip(found.windows.low.tolist(), found.windows.high.tolist(), strict=True))
-    windows = tuple((low * scale, high * scale) for low, high in edges)
+    sure = edges if found.windows.blur[0] <= LARGEST_BLUR else [_sure_part(path, edges, lam)]
+    windows = tuple((low * scale, high * scale) for low, high in sure)
     at = Sensitivity(path, np.array([[lam]]))
     probe, directions = at.probe, adversary.worst_directions(at)
     breaking = adversary.breaking_noise(path, lam, radius, directions)
@@ -133,6 +136,16 @@ def with_window(
         f" under a noise of norm {norm * scale:.4g}",
     )
     return _confirmed(outcome, case, data, lam * scale, False, margin, _growth(path), how)
+
+
+def _sure_part(path: Path, edges: adversary.Intervals, lam: float) -> tuple[float, float]:
+    """Return the stretch of the window around λ on which rounding leaves no doubt."""
+    low, high = next(window for window in edges if window[0] <= lam <= window[1])
+    shares = 1 - 2.0 ** -np.arange(0, 24, 0.5)
+    trials = lam + np.outer([low - lam, high - lam], shares)
+    probe = path.probe(np.zeros(2, int), trials)
+    steps = np.logical_and.accumulate((probe.margins > probe.errors).all(-1), axis=1).sum(1)
+    return tuple(trials[np.arange(2), np.maximum(steps - 1, 0)].tolist())
 
 
 def _retained(path: Path, probe: Probe) -> float:

@@ -222,3 +222,14 @@ def test_a_false_spike_that_appears_only_as_a_true_one_dies_ends_the_window():
     for lam in np.linspace(1.0, 1.08, 41):
         inside = any(low < lam < high for low, high in report.windows)
         assert inside == (report.solve(lam).support.tolist() == [2, 8])
+
+
+def test_blurred_edges_are_sharpened_or_else_drawn_in(monkeypatch):
+    scene = ct.GaussianKernel(1), ct.Spikes([1e-5, 5]), GRID
+    ((low, high),) = ct.check(*scene, tau=0.9).windows
+    monkeypatch.setattr("certify.certificates.check.DIGITS_BUDGET", 0)
+    np.testing.assert_allclose(ct.check(*scene, tau=0.9).windows, [(low, high)], rtol=1e-9)
+    monkeypatch.setattr("certify.certificates.analysis.VERDICT_BUDGET", 0)
+    rough = ct.check(*scene, tau=0.9)
+    assert low < rough.windows[0][0] < 1e-4 < 0.99 < rough.windows[0][1] < high
+    assert "blurs" in rough.notes[0]
