@@ -48,9 +48,8 @@ def main():
         tallies["all"][confirmed] += 1
         if confirmed is False:
             print(f"contradicted: seed {seed}", flush=True)
-    print(
-        "| Method | Problems | Confirmed | Beyond the solver | Contradicted |\n|---|--:|--:|--:|--:|"
-    )
+    print("| Method | Problems | Confirmed | Beyond the solver | Contradicted |")
+    print("|---|--:|--:|--:|--:|")
     for method, tally in sorted(tallies.items()):
         print(
             f"| {method} | {tally.total():,} | {tally[True]:,} | {tally[None]} | {tally[False]} |"
