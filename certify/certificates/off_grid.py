@@ -36,6 +36,7 @@ from certify.solvers.region import Region
 from certify.solvers.scan import Scan
 from certify.solvers.signal import signal
 from certify.solvers.sliding import minimise, peaks_of
+from certify.threads import one_thread
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -147,6 +148,7 @@ def _certificate(operator: Operator, spikes: Spikes, bits: int) -> Iterator[Vani
         yield Vanishing(operator, spikes, lift, bits)
 
 
+@one_thread
 def check_off_grid(
     operator: Operator,
     spikes: Spikes,

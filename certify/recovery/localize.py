@@ -18,6 +18,7 @@ from certify.recovery.microscopy import detection
 from certify.recovery.microscopy.analysis import analyse
 from certify.recovery.microscopy.scene import Scene
 from certify.recovery.microscopy.spot import AMPLITUDE, POSITION, WIDTH, Spot, spot_of
+from certify.threads import one_thread
 
 LEAST_SIDE, MOST_PIXELS = 5, 4096**2
 # Fourth powers of the counts must neither overflow nor underflow.
@@ -32,6 +33,7 @@ CONTEXT = 12.0
 Region = Sequence[Sequence[int] | slice]
 
 
+@one_thread
 def localize(
     image: ArrayLike,
     psf: float | MeasuredPSF,

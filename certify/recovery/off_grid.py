@@ -23,6 +23,7 @@ from certify.solvers.scan import Scan
 from certify.solvers.sliding import (
     Solution,
 )
+from certify.threads import one_thread
 
 # A minimiser's spike with less than this share of the data is on its way out.
 VANISHING = 1e-12
@@ -82,6 +83,7 @@ def recover_off_grid(
     return _result(problem, grid, method, used, solution, fit, std, rigorous)
 
 
+@one_thread
 def lam_max(
     operator: Operator, y: ArrayLike | Spikes, grid: Grid | None = None, *, method: str = "cblasso"
 ) -> float:
@@ -93,6 +95,7 @@ def lam_max(
     return Problem(_scan(operator, y, grid), y).lam_max(method)
 
 
+@one_thread
 def lam_min(operator: Operator, y: ArrayLike | Spikes, grid: Grid | None = None) -> float:
     """Return the λ at and below which CBLasso fits y exactly: 1/‖p‖ for the extrapolation's dual p.
 

@@ -24,6 +24,7 @@ from certify.recovery.shifts import atom_norms, read_spikes
 from certify.solvers.group_lasso import GroupLassoSolution, minimize
 from certify.solvers.signal import Samples, Signal, signal
 from certify.solvers.sliding import Fit
+from certify.threads import one_thread
 
 # Noise below this share of the highest correlation counts as none. It is single precision's
 # rounding, and still leaves amplitude ratios of a million in view.
@@ -191,6 +192,7 @@ class GridRecovery:
         ]
         return plain if costs[0] <= costs[1] else raised
 
+    @one_thread
     def _estimate(self, raw: Spikes, lam: float) -> dict[str, Any]:
         """Return the fields of the best estimate, for a λ that the user gave."""
         found = self._best(lambda: (raw, lam))

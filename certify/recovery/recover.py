@@ -12,11 +12,13 @@ from certify.recovery.default_grid import default_grid
 from certify.recovery.noise import false_alarm_rate
 from certify.recovery.on_grid import GridRecovery
 from certify.recovery.result import Recovery
+from certify.threads import one_thread
 
 OFF_GRID_METHODS = ("blasso", "cblasso", "bme")
 GRID_TOL = 1e-8
 
 
+@one_thread
 def recover(
     operator: Operator,
     y: ArrayLike | Spikes,

@@ -25,6 +25,7 @@ from certify.solvers.region import Region
 from certify.solvers.scan import Scan
 from certify.solvers.signal import signal
 from certify.solvers.sliding import incoherent, peaks_of
+from certify.threads import one_thread
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -104,6 +105,7 @@ class LineSpectrum(Result):
         return plot_spectrum(self, ax)
 
 
+@one_thread
 def line_spectrum(
     y: ArrayLike,
     rate: float = 1.0,

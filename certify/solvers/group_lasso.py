@@ -16,6 +16,7 @@ from certify.inputs import Array
 from certify.solvers.grouped.descent import Descent
 from certify.solvers.grouped.path import follow
 from certify.solvers.grouped.problem import Point, Problem
+from certify.threads import one_thread
 
 MAX_PATH_POINTS = 100_000
 # Values of λ times rows and columns. A path keeps about four numbers for each.
@@ -65,6 +66,7 @@ class GroupLassoSolution(Result):
         ]
 
 
+@one_thread
 def group_lasso(
     matrix: object,
     y: object,
@@ -101,6 +103,7 @@ def group_lasso(
     return solution
 
 
+@one_thread
 def group_lasso_path(
     matrix: object,
     y: object,
@@ -142,6 +145,7 @@ def group_lasso_path(
     return path
 
 
+@one_thread
 def minimize(
     design: Design,
     observation: Observation,
