@@ -317,12 +317,10 @@ def _confirm(report: OffGridReport, scan: Scan) -> bool | None:
         report.spikes.amplitudes / report.operator.normalizer(report.spikes.points)[:, 0, 0]
     )
     lam = 0.05 * sizes.min() * min(margin, 1) * report.nullspace.margin**3
-    for trial in (lam, lam / 30):
-        if trial < LEAST_LAM * sizes.max():
-            return None
+    least, solved = LEAST_LAM * sizes.max(), []
+    for trial in sorted({max(lam, 100 * least), max(lam / 30, least)}, reverse=True):
         found, gap = _minimiser(scan, report.spikes, trial)
-        if gap > 1e-3 * min(margin, 1):
-            return None
-        if (len(found) == len(sizes)) == report.recoverable:
+        solved.append(gap <= 1e-3 * min(margin, 1) and trial < 0.01 * sizes.min())
+        if solved[-1] and (len(found) == len(sizes)) == report.recoverable:
             return True
-    return False
+    return False if all(solved) and lam / 30 >= least else None
