@@ -182,8 +182,9 @@ def audit(seed):
     rng = np.random.default_rng(seed)
     trials = [(lam, 0.0) for lam in report.lam_max * rng.uniform(0.05, 1, 4) ** [1, 1, 2, 4]]
     for low, high in report.windows:
-        edges = np.add.outer([low, high], np.array([-1e-3, 1e-3]) * min(high - low, low or high))
-        trials += [(lam, 0.0) for lam in edges.ravel() if lam > 0]
+        for edge in (low, high):
+            step = 1e-3 * min(high - low, edge or high)
+            trials += [(lam, 0.0) for lam in (edge - step, edge + step) if lam > 0]
     if report.breaking_noise:
         trials += [
             (report.lam, 0.999 * report.noise_radius),
