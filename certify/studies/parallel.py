@@ -13,8 +13,9 @@ from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
+from threadpoolctl import threadpool_limits
+
 from certify.errors import InputError
-from certify.threads import one_thread
 
 Task = TypeVar("Task")
 Answer = TypeVar("Answer")
@@ -57,7 +58,7 @@ def map_chunks(
         )
     answers: list[Any] = [None] * len(tasks)
     waiting = deque(enumerate(tasks))
-    with _bar(label, len(tasks), progress) as advance, one_thread:
+    with _bar(label, len(tasks), progress) as advance, threadpool_limits(1):
 
         def finish(index: int, answer: Answer) -> None:
             answers[index] = answer
@@ -115,7 +116,7 @@ def _run_on(
 
 
 def _on_one_thread(function: Callable[[Task], Answer], task: Task) -> Answer:
-    with one_thread:
+    with threadpool_limits(1):
         return function(task)
 
 
