@@ -8,6 +8,7 @@ rest. With balls, square by `x * x`: FLINT's `x ** 2` is NaN when the ball conta
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib import import_module
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,8 @@ import numpy as np
 from certify.inputs import Array
 
 FLOAT_BITS = 53
+# Convergence is quadratic, so this is ample for three axes.
+JACOBI_SWEEPS = 8
 
 
 def _balls() -> Any:
@@ -135,5 +138,17 @@ def matrix_sqrt(matrix: Array) -> Array:
         return np.sqrt(matrix)
     if is_ball(matrix):
         return _balls().matrix_sqrt(matrix)
-    values, vectors = np.linalg.eigh(matrix)
-    return (vectors * np.sqrt(values)[..., None, :]) @ adjoint(vectors)
+    # Jacobi's rotations keep the small eigenvalues of axes in unlike units; `eigh` does not.
+    identity = np.broadcast_to(np.eye(size), matrix.shape)
+    vectors = identity
+    for i, j in list(combinations(range(size), 2)) * JACOBI_SWEEPS:
+        first, second, mixed = matrix[..., i, i], matrix[..., j, j], matrix[..., i, j]
+        if (np.abs(mixed) <= epsilon(matrix) * np.sqrt(np.abs(first * second))).all():
+            continue
+        angle = np.arctan2(np.where(second < first, -2, 2) * mixed, np.abs(second - first)) / 2
+        rotation = identity.copy()
+        rotation[..., i, i] = rotation[..., j, j] = np.cos(angle)
+        rotation[..., i, j], rotation[..., j, i] = np.sin(angle), -np.sin(angle)
+        matrix, vectors = adjoint(rotation) @ matrix @ rotation, vectors @ rotation
+    roots = np.sqrt(np.diagonal(matrix, axis1=-2, axis2=-1))
+    return (vectors * roots[..., None, :]) @ adjoint(vectors)

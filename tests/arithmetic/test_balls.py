@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 
 from certify import arithmetic
 
@@ -27,3 +28,13 @@ def test_a_singular_system_gives_nan_in_its_own_row_only():
             inverse = arithmetic.to_float(arithmetic.inverse(lift(stack)))
         assert np.isnan(inverse[0]).all()
         np.testing.assert_array_equal(inverse[1], np.diag([0.5, 0.25]))
+
+
+@pytest.mark.parametrize("units", [(1, 1, 1), (1, 2, 1e-7), (1e-9, 1e9, 3e-9), (1e9, 1, 1e-9)])
+def test_the_float_root_is_accurate_whatever_each_axis_is_measured_in(units):
+    factor = np.random.default_rng(0).normal(size=(5, 3, 6)) * np.array(units)[:, None]
+    metric = factor @ factor.swapaxes(1, 2)
+    with arithmetic.precision(400) as lift:
+        exact = arithmetic.to_float(arithmetic.inverse(arithmetic.matrix_sqrt(lift(metric))))
+    error = arithmetic.inverse(arithmetic.matrix_sqrt(metric)) - exact
+    assert np.abs(error * np.array(units)[:, None]).max() < 1e-13
