@@ -1,16 +1,20 @@
-"""How every result shows itself: a headline and a few labelled rows, as text, HTML or JSON."""
+"""What the user sees: a result as text, HTML or JSON, and the progress of a long job."""
 
 import dataclasses
 import html
 import math
 import textwrap
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import numpy as np
 
 TEXT_WIDTH = 100
+# A job that ends sooner shows no bar unless one is asked for.
+QUIET_SECONDS = 1.0
 
 
 class Result(ABC):
@@ -76,6 +80,44 @@ def point(x: Any) -> str:
     """Return a position as text: `0.25` in 1-D, `(0.25, 3)` otherwise."""
     coordinates = [f"{coordinate:.8g}" for coordinate in np.ravel(x)]
     return coordinates[0] if len(coordinates) == 1 else f"({', '.join(coordinates)})"
+
+
+@contextmanager
+def progress_bar(label: str, total: int, wanted: bool | None) -> Iterator[Callable[[], None]]:
+    """Yield the function that counts one step of `total` on a bar on stderr.
+
+    With `wanted=None` the bar shows on a terminal or in a notebook, once the job has proved long.
+    Rich is not loaded before that.
+    """
+    begun, done = time.perf_counter(), 0
+    bar: Any = None
+
+    def advance(steps: int = 1) -> None:
+        nonlocal bar, done
+        done += steps
+        long = done < total and time.perf_counter() - begun > QUIET_SECONDS
+        if bar is None and (long if wanted is None else wanted):
+            bar = _new_bar(forced=bool(wanted))
+            bar.add_task(label, total=total, completed=done)
+            if not bar.disable:
+                shown.enter_context(bar)
+        if bar is not None:
+            bar.update(bar.task_ids[0], completed=done)
+
+    with ExitStack() as shown:
+        advance(0)
+        yield advance
+
+
+def _new_bar(*, forced: bool) -> Any:
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console = Console(stderr=True)
+    watched = console.is_terminal or console.is_jupyter
+    return Progress(
+        console=console, transient=watched, redirect_stdout=False, disable=not (forced or watched)
+    )
 
 
 def _public_fields(value: Any) -> dict[str, Any]:

@@ -2,12 +2,13 @@
 
 import math
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from certify import inputs
+from certify.display import progress_bar
 from certify.errors import ConvergenceWarning, InputError
 from certify.inputs import Array
 from certify.model.grid import Grid
@@ -85,10 +86,12 @@ def localize(
     detector = detection.Detector(spot, crop.shape)
     length = max(1, BATCH_PIXELS // crop[0].size)
     parts = []
-    for first in _tracked(range(0, len(crop), length), progress):
-        frames = inputs.reals(crop[first : first + length], "the image")
-        scene = Scene(frames, spot, gain, saturation)
-        parts.append(_summary(scene, analyse(scene, detector, least), first))
+    with progress_bar("Localising", math.ceil(len(crop) / length), progress) as advance:
+        for first in range(0, len(crop), length):
+            frames = inputs.reals(crop[first : first + length], "the image")
+            scene = Scene(frames, spot, gain, saturation)
+            parts.append(_summary(scene, analyse(scene, detector, least), first))
+            advance()
     found = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
     spikes, kept = _reported(found["emitters"], found["frames"], seen[:, 0], bounds, gain)
@@ -177,17 +180,6 @@ def _region(region: Region | None, shape: tuple[int, ...]) -> Array:
             f"region {ends.astype(int).tolist()} is empty or leaves the frame of shape {shape}"
         )
     return ends.astype(int)
-
-
-def _tracked(steps: range, progress: bool | None) -> Iterable[int]:
-    if progress is False or (progress is None and len(steps) == 1):
-        return steps
-    from rich.console import Console
-    from rich.progress import track
-
-    console = Console(stderr=True)
-    shown = progress or console.is_terminal or console.is_jupyter
-    return track(steps, "Localising", console=console, transient=not progress, disable=not shown)
 
 
 def _summary(scene: Scene, raw: detection.Detections, first: int) -> dict[str, Array]:

@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 
 from threadpoolctl import threadpool_limits
 
+from certify.display import progress_bar
 from certify.errors import InputError
 
 Task = TypeVar("Task")
@@ -26,8 +27,6 @@ LONG_JOB_SECONDS = 4.0
 IDLE_SECONDS = 10
 # Enough to keep a large cluster busy, and few enough that queued inputs take little memory.
 MAX_IN_FLIGHT = 512
-# A job that ends sooner shows no bar unless one is asked for.
-QUIET_SECONDS = 1.0
 
 
 def map_chunks(
@@ -58,7 +57,7 @@ def map_chunks(
         )
     answers: list[Any] = [None] * len(tasks)
     waiting = deque(enumerate(tasks))
-    with _bar(label, len(tasks), progress) as advance, threadpool_limits(1):
+    with progress_bar(label, len(tasks), progress) as advance, threadpool_limits(1):
 
         def finish(index: int, answer: Answer) -> None:
             answers[index] = answer
@@ -144,40 +143,3 @@ def _own_pool() -> Iterator[Executor]:
     except BaseException:
         pool.shutdown(kill_workers=True)
         raise
-
-
-@contextmanager
-def _bar(label: str, total: int, wanted: bool | None) -> Iterator[Callable[[], None]]:
-    """Yield the function that counts one chunk. Rich is loaded only once the job is not short."""
-    begun, done = time.perf_counter(), 0
-    bar: Any = None
-
-    def advance(chunks: int = 1) -> None:
-        nonlocal bar, done
-        done += chunks
-        if bar is None and (
-            wanted or (wanted is None and time.perf_counter() - begun > QUIET_SECONDS)
-        ):
-            bar = _new_bar(bool(wanted))
-            bar.add_task(label, total=total, completed=done)
-            bar.start()
-        if bar is not None:
-            bar.update(bar.task_ids[0], completed=done)
-
-    try:
-        advance(0)
-        yield advance
-    finally:
-        if bar is not None and not bar.disable:
-            bar.stop()
-
-
-def _new_bar(forced: bool) -> Any:
-    from rich.console import Console
-    from rich.progress import Progress
-
-    console = Console(stderr=True)
-    watched = console.is_terminal or console.is_jupyter
-    return Progress(
-        console=console, transient=watched, redirect_stdout=False, disable=not (forced or watched)
-    )

@@ -115,7 +115,7 @@ def test_blas_has_one_thread_inside_and_its_own_number_afterwards():
 
 
 def test_progress_goes_to_stderr_and_not_into_a_pipe_unasked(capfd, monkeypatch):
-    monkeypatch.setattr(parallel, "QUIET_SECONDS", -1)
+    monkeypatch.setattr("certify.display.QUIET_SECONDS", -1)
     for name in ("FORCE_COLOR", "TTY_COMPATIBLE"):
         monkeypatch.delenv(name, raising=False)
     parallel.map_chunks(abs, range(3))
