@@ -1,6 +1,8 @@
 """Inputs are converted and checked once, at the door, by these functions."""
 
+import os
 from collections.abc import Collection
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,7 @@ from certify.errors import InputError
 
 Array = NDArray[Any]
 Seed = int | np.random.Generator | None
+FileName = str | os.PathLike[str]
 
 MAX_ENTRIES = 2_000_000_000
 
@@ -25,6 +28,8 @@ def numbers(values: object, name: str) -> Array:
             array = array if array.imag.any() else array.real
     except (TypeError, ValueError, OverflowError):
         raise InputError(f"{name} must be a number or a rectangular array of numbers") from None
+    except MemoryError:
+        raise InputError(f"{name} does not fit in memory") from None
     if array.size > MAX_ENTRIES:
         raise InputError(f"{name} may have at most {MAX_ENTRIES:,} entries, not {array.size:,}")
     if array.dtype.kind not in "biufc":
@@ -70,7 +75,7 @@ def whole(value: object, name: str, *, least: int = 0, most: int) -> int:
 def choice(value: object, name: str, allowed: Collection[str]) -> str:
     """Return `value` if it is one of `allowed`."""
     if not isinstance(value, str) or value not in allowed:
-        raise InputError(f"{name} must be one of {', '.join(allowed)}; got {value!r}")
+        raise InputError(f"{name} must be one of {', '.join(allowed)}; got {shown(value)}")
     return value
 
 
@@ -80,12 +85,24 @@ def instance(value: object, name: str, kind: type) -> None:
         raise InputError(f"{name} must be a certify.{kind.__name__}, not {type(value).__name__}")
 
 
+def path(value: object, name: str = "path") -> Path:
+    """Return `value` as the path of a file."""
+    if not isinstance(value, str | os.PathLike) or "\0" in str(value):
+        raise InputError(f"{name} must be the path of a file, not {shown(value)}")
+    return Path(value)
+
+
 def generator(rng: Seed) -> np.random.Generator:
     """Return the random generator for a seed."""
     try:
         return np.random.default_rng(rng)
     except (TypeError, ValueError):
-        raise InputError(f"rng must be a seed of 0 or more or a Generator, not {rng!r}") from None
+        raise InputError(f"rng must be a whole seed from 0, or a Generator: {shown(rng)}") from None
+
+
+def shown(value: object) -> str:
+    """Return the start of a refused value, on one line."""
+    return " ".join(f"{value!r:.50}".split())
 
 
 def frozen(array: Array) -> Array:

@@ -10,7 +10,7 @@ import numpy as np
 from certify import inputs
 from certify.errors import InputError
 from certify.files import numerals
-from certify.inputs import Array
+from certify.inputs import Array, shown
 
 MAX_SPACED = 1_000_000
 _BETWEEN_POINTS = re.compile(r"[)\]]\s*[,;]?\s*[(\[]|;")
@@ -19,7 +19,7 @@ _BETWEEN_POINTS = re.compile(r"[)\]]\s*[,;]?\s*[(\[]|;")
 def text(value: object) -> str:
     """Read text."""
     if not isinstance(value, str) or not value.strip():
-        raise InputError(f"expected text, not {_shown(value)}")
+        raise InputError(f"expected text, not {shown(value)}")
     return value.strip()
 
 
@@ -30,15 +30,13 @@ def word(value: object) -> str:
 
 def path(value: object) -> Path:
     """Read a file's name."""
-    if "\0" in text(value):
-        raise InputError(f"{_shown(value)} is not a file name")
-    return Path(os.path.expanduser(text(value)))
+    return inputs.path(os.path.expanduser(text(value)), "it")
 
 
 def switch(value: object) -> bool:
     """Read true or false."""
     if not isinstance(value, bool):
-        raise InputError(f"expected true or false, not {_shown(value)}")
+        raise InputError(f"expected true or false, not {shown(value)}")
     return value
 
 
@@ -47,7 +45,7 @@ def scalar(value: object) -> float | complex:
     is_plain = isinstance(value, int | float | str) and not isinstance(value, bool)
     found = numerals.number(str(value)) if is_plain and "," not in str(value) else None
     if found is None:
-        raise InputError(f"expected a finite number, not {_shown(value)}")
+        raise InputError(f"expected a finite number, not {shown(value)}")
     return found
 
 
@@ -55,7 +53,7 @@ def real(value: object) -> float:
     """Read a real number."""
     found = scalar(value)
     if isinstance(found, complex):
-        raise InputError(f"expected a real number, not {_shown(value)}")
+        raise InputError(f"expected a real number, not {shown(value)}")
     return found
 
 
@@ -68,7 +66,7 @@ def integer(value: object) -> int:
     """Read a whole number."""
     found = real(value)
     if not found.is_integer() or abs(found) >= 2**53:
-        raise InputError(f"expected a whole number below 2^53, not {_shown(value)}")
+        raise InputError(f"expected a whole number below 2^53, not {shown(value)}")
     return int(found)
 
 
@@ -106,7 +104,7 @@ def reals(value: object) -> list[float]:
     if isinstance(value, str) and value.count(":") == 2:
         start, stop, count = map(real, value.split(":"))
         if not np.isfinite(stop - start):
-            raise InputError(f"the range {_shown(value)} overflows")
+            raise InputError(f"the range {shown(value)} overflows")
         steps = inputs.whole(count, "the count", least=1, most=MAX_SPACED)
         return list(np.linspace(start, stop, steps).tolist())
     return [real(item) for item in items(value)]
@@ -153,7 +151,7 @@ def span(value: object) -> list[float | list[float]]:
     """Read start, stop and count, each one number or one an axis."""
     parts = value.split() if isinstance(value, str) else value
     if not isinstance(parts, list | tuple) or len(parts) != 3:
-        raise InputError(f"expected [start, stop, count], not {_shown(value)}")
+        raise InputError(f"expected [start, stop, count], not {shown(value)}")
     return [by_axis(part) for part in parts]
 
 
@@ -165,7 +163,3 @@ def assignments(value: object) -> dict[str, Any]:
         if len(value) < len(pairs) or not all(sign for _, sign, _ in pairs):
             raise InputError("expected name=value for each name once, as in a=1,b=2")
     return {name: real(item) for name, item in value.items()}
-
-
-def _shown(value: object) -> str:
-    return f"{value!r:.50}"

@@ -1,14 +1,16 @@
 """Measurements, from text, NumPy and TIFF files."""
 
 from collections.abc import Sequence
-from pathlib import Path
+from itertools import islice
+from typing import Any
 
 import numpy as np
 
+from certify import inputs
 from certify.errors import InputError
-from certify.files.source import FileName, complaint, opened
+from certify.files.source import complaint, opened
 from certify.files.table import Column, Table, read_table
-from certify.inputs import Array
+from certify.inputs import Array, FileName
 
 REAL_NAMES = ("re", "real")
 IMAGINARY_NAMES = ("im", "imag", "imaginary")
@@ -36,8 +38,8 @@ def read_data(
     """
     stored = _stored(path)
     if columns is not None:
-        wanted = [columns] if isinstance(columns, str | int) else list(columns)
-        if len(wanted) not in (1, 2):
+        wanted: Any = [columns] if isinstance(columns, str) or not np.iterable(columns) else columns
+        if len(wanted := list(islice(wanted, 3))) not in (1, 2):
             raise InputError("columns takes one column, or two for the real and imaginary parts")
         if stored is not None:
             return joined(path, _stored_columns(path, stored, wanted))
@@ -95,7 +97,7 @@ def _whole(table: Table) -> Array:
 
 def _stored(path: FileName) -> Array | None:
     """Return the array of a binary file, or None for text."""
-    suffix = Path(path).suffix.lower()
+    suffix = inputs.path(path).suffix.lower()
     if suffix in (".tif", ".tiff"):
         from certify.files.tiff import read_tiff
 

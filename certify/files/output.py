@@ -12,8 +12,10 @@ from typing import Any
 
 import numpy as np
 
+from certify import inputs
 from certify.errors import InputError
-from certify.files.source import FileName, complaint
+from certify.files.source import complaint
+from certify.inputs import FileName
 
 TABLE_DELIMITERS = {".csv": ",", ".tsv": "\t", ".txt": "\t"}
 # A spreadsheet runs text that starts with one of these as a formula.
@@ -73,7 +75,9 @@ def write_table(path: FileName, columns: Mapping[str, Any]) -> None:
     Floats keep every digit, and NaN is an empty cell. Text that a spreadsheet would run as a
     formula gets a leading '.
     """
-    write_whole({path: table_bytes(path, columns)})
+    if not hasattr(columns, "items"):
+        raise InputError(f"columns must map names to columns, not {inputs.shown(columns)}")
+    write_whole({inputs.path(path): table_bytes(path, dict(columns.items()))})
 
 
 def table_bytes(path: FileName, columns: Mapping[str, Any]) -> bytes:

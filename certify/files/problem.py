@@ -4,7 +4,8 @@ import tomllib
 from typing import Any
 
 from certify.errors import InputError
-from certify.files.source import MEBIBYTE, FileName, read_text
+from certify.files.source import MEBIBYTE, read_text
+from certify.inputs import FileName
 
 MAX_BYTES = 4 * MEBIBYTE
 

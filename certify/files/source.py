@@ -1,14 +1,13 @@
 """Opening an input file, with the system's complaints as `InputError`."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import BinaryIO
 
+from certify import inputs
 from certify.errors import InputError
+from certify.inputs import FileName
 
-FileName = str | os.PathLike[str]
 MEBIBYTE = 2**20
 
 
@@ -16,8 +15,8 @@ MEBIBYTE = 2**20
 def opened(path: FileName) -> Iterator[BinaryIO]:
     """Open a file for reading bytes."""
     try:
-        file = Path(path).open("rb")  # noqa: SIM115 (errors of the caller's block are not ours)
-    except (OSError, ValueError, TypeError) as error:
+        file = inputs.path(path).open("rb")
+    except OSError as error:
         raise InputError(f"cannot read {path}: {complaint(error)}") from None
     with file:
         yield file

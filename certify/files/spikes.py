@@ -6,9 +6,8 @@ from certify import inputs
 from certify.errors import InputError
 from certify.files.data import IMAGINARY_NAMES, REAL_NAMES, joined
 from certify.files.output import write_table
-from certify.files.source import FileName
 from certify.files.table import Table, read_table
-from certify.inputs import Array
+from certify.inputs import Array, FileName
 from certify.model.grid import MAX_DIMENSION
 from certify.model.spikes import Spikes
 
@@ -56,6 +55,8 @@ def read_spikes(
     """
     if dimension is not None:
         dimension = inputs.whole(dimension, "dimension", least=1, most=MAX_DIMENSION)
+    if frame is not None:
+        frame = inputs.whole(frame, "frame", most=inputs.MAX_ENTRIES)
     table = read_table(path, decimal)
     names = _names(table) if table.header else _unnamed(table, dimension or 1)
     axes = _axes(table, names, dimension)

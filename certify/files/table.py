@@ -13,8 +13,8 @@ import numpy as np
 from certify import inputs
 from certify.errors import InputError
 from certify.files import numerals
-from certify.files.source import MEBIBYTE, FileName, read_text
-from certify.inputs import Array
+from certify.files.source import MEBIBYTE, read_text
+from certify.inputs import Array, FileName
 
 MAX_BYTES, MAX_LINES, MAX_CELLS = 128 * MEBIBYTE, 4_200_000, 20_000_000
 # The layout is judged from this many lines at the top, or fewer if they are long.

@@ -10,8 +10,8 @@ import numpy as np
 import tifffile
 
 from certify.errors import InputError
-from certify.files.source import MEBIBYTE, FileName, complaint, opened
-from certify.inputs import Array
+from certify.files.source import MEBIBYTE, complaint, opened
+from certify.inputs import Array, FileName
 
 # Larger stacks are mapped from the disk, which needs them uncompressed and in one piece.
 MAX_DECODED_BYTES = 1024 * MEBIBYTE

@@ -11,7 +11,7 @@ from certify import inputs
 from certify.certificates.report import METHOD_NAMES
 from certify.designs.grid_design import GRID_METHODS
 from certify.errors import InputError
-from certify.inputs import Array, Seed
+from certify.inputs import Array, FileName, Seed
 from certify.model.grid import Grid
 from certify.model.operator import Operator
 from certify.model.spikes import Spikes
@@ -20,7 +20,7 @@ from certify.studies.layout import Layout
 from certify.studies.parallel import map_chunks
 from certify.studies.statistics import binomial_interval
 from certify.studies.sweep import Figures, Sweep, checked_parameters, with_defaults
-from certify.studies.tables import UNGUARANTEED, FileName, Table, as_path, tally, tristate, words
+from certify.studies.tables import UNGUARANTEED, Table, tally, tristate, words
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -70,7 +70,7 @@ class PhaseDiagram(Table):
     @classmethod
     def load(cls, path: FileName) -> "PhaseDiagram":
         """Return the diagram in a sweep's file, finished or not."""
-        return _diagram(store.read(as_path(path, "path")))
+        return _diagram(store.read(inputs.path(path)))
 
     @property
     def ic_verdict(self) -> Array:
@@ -230,7 +230,7 @@ def phase_diagram(
     seed = int(inputs.generator(rng).integers(2**53))
     sweep = Sweep(layout, method, axes, fixed, bool(windows), trials, trial_points, seed)
 
-    chunks, path = sweep.chunks(), None if output is None else as_path(output, "output")
+    chunks, path = sweep.chunks(), None if output is None else inputs.path(output, "output")
     problem = sweep.description()
     ledger = store.Ledger(problem) if path is None else store.resume(path, problem)
     chunks = [points for points in chunks if not ledger.done[points].all()]

@@ -1,21 +1,16 @@
 """Results that are also tables."""
 
-import os
 from abc import abstractmethod
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from certify.certificates import report
 from certify.display import Result
-from certify.errors import InputError
-from certify.inputs import Array
+from certify.inputs import Array, FileName
 
 if TYPE_CHECKING:
     from pandas import DataFrame
-
-FileName = str | os.PathLike[str]
 
 YES, NO, UNDECIDED = "yes", "no", "undecided"
 # There is a window, but the noise is past its guaranteed radius. That is not a no.
@@ -41,14 +36,7 @@ class Table(Result):
         """Write the table to a `.csv`, `.tsv` or `.txt` file, as `write_table` does."""
         from certify.files.output import write_table
 
-        write_table(as_path(path, "path"), self.columns())
-
-
-def as_path(value: object, name: str) -> Path:
-    """Return `value` as the path of a file."""
-    if not isinstance(value, str | os.PathLike) or "\0" in str(value):
-        raise InputError(f"{name} must be the path of a file, not {value!r}")
-    return Path(value)
+        write_table(path, self.columns())
 
 
 def words(holds: Array, decided: Array) -> Array:
