@@ -9,9 +9,9 @@ from certify import arithmetic
 from certify.arithmetic import to_float
 from certify.certificates.vanishing import Vanishing
 from certify.inputs import Array
-from certify.solvers.peaks import find_peaks
-from certify.solvers.scan import Scan
-from certify.solvers.signal import Samples
+from certify.solvers.gridless.peaks import find_peaks
+from certify.solvers.gridless.scan import Scan
+from certify.solvers.gridless.signal import Samples
 
 # Between close spikes η_V varies on the scale of their distance, so it is sampled on every scale.
 RADII_AN_OCTAVE = {1: 12, 2: 2, 3: 1}

@@ -31,11 +31,11 @@ from certify.inputs import Array
 from certify.model.grid import Grid
 from certify.model.operator import Operator
 from certify.model.spikes import Spikes
-from certify.solvers.descent import Fit, Penalty
-from certify.solvers.region import Region
-from certify.solvers.scan import Scan
-from certify.solvers.signal import signal
-from certify.solvers.sliding import minimise, peaks_of
+from certify.solvers.fit import Fit, Penalty
+from certify.solvers.gridless.region import Region
+from certify.solvers.gridless.scan import Scan
+from certify.solvers.gridless.signal import signal
+from certify.solvers.gridless.sliding import minimise, peaks_of
 from certify.threads import one_thread
 
 if TYPE_CHECKING:

@@ -13,7 +13,7 @@ from certify.model.kernel import Kernel
 from certify.model.operator import factors
 from certify.proofs.dual_bound import ROUGH_ATOMS, Excess, taylor_order
 from certify.proofs.search import ball
-from certify.solvers.region import Region
+from certify.solvers.gridless.region import Region
 
 MAX_HALVINGS = 200
 BOXES_AN_INTERVAL = 20_000

@@ -13,7 +13,7 @@ from certify.model.grid import Grid
 from certify.model.kernel import Kernel
 from certify.model.laplace import Laplace
 from certify.model.operator import factors
-from certify.solvers.region import Region
+from certify.solvers.gridless.region import Region
 
 # A kernel's η_V is sampled this far, in widths, along a few lines. It must have died down in the
 # first quarter of the way.

@@ -2,8 +2,8 @@
 
 from certify import arithmetic
 from certify.errors import InputError
-from certify.solvers.scan import Scan
-from certify.solvers.signal import Combination, Samples, Signal
+from certify.solvers.gridless.scan import Scan
+from certify.solvers.gridless.signal import Combination, Samples, Signal
 
 # |p| touches 1 at each spike, so what can be proved is |p| ≤ 1 + MARGIN.
 MARGIN = 1e-9

@@ -8,7 +8,7 @@ from certify.model.damped import DampedLines
 from certify.model.fourier import Fourier
 from certify.recovery import noise
 from certify.recovery.rice import NoiseModel
-from certify.solvers.signal import Samples, Signal
+from certify.solvers.gridless.signal import Samples, Signal
 
 # White noise has a quiet part below this share of its level about once in 1,000 times.
 MASKED_SHARE = 0.4

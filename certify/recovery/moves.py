@@ -13,8 +13,9 @@ from certify.inputs import Array
 from certify.model import taylor
 from certify.model.operator import Operator
 from certify.recovery.scene import Scene
-from certify.solvers.peaks import unit_jets
-from certify.solvers.sliding import Fit, peaks_of
+from certify.solvers.fit import Fit
+from certify.solvers.gridless.peaks import unit_jets
+from certify.solvers.gridless.sliding import peaks_of
 
 NEIGHBOURS = 6
 # Distances in kernel widths. Spikes further apart than CROWDED hardly affect each other; within

@@ -16,13 +16,11 @@ from certify.recovery.default_grid import default_grid
 from certify.recovery.off_grid_problem import FIRST_NOISELESS_LEVEL, Problem
 from certify.recovery.off_grid_result import OffGridRecovery
 from certify.recovery.rice import NoiseModel
-from certify.solvers.descent import Fit
-from certify.solvers.extrapolation import is_exact
-from certify.solvers.region import Region
-from certify.solvers.scan import Scan
-from certify.solvers.sliding import (
-    Solution,
-)
+from certify.solvers.fit import Fit
+from certify.solvers.gridless.extrapolation import is_exact
+from certify.solvers.gridless.region import Region
+from certify.solvers.gridless.scan import Scan
+from certify.solvers.gridless.sliding import Solution
 from certify.threads import one_thread
 
 # A minimiser's spike with less than this share of the data is on its way out.

@@ -15,11 +15,11 @@ from certify.recovery.masking import hidden_noise_std
 from certify.recovery.pruning import pruned, refitted
 from certify.recovery.rice import NoiseModel
 from certify.recovery.scene import Scene
-from certify.solvers.descent import Fit
-from certify.solvers.extrapolation import is_exact, minimise_concomitant
-from certify.solvers.scan import STEP_IN_WIDTHS, Scan
-from certify.solvers.signal import Samples, signal
-from certify.solvers.sliding import (
+from certify.solvers.fit import Fit
+from certify.solvers.gridless.extrapolation import is_exact, minimise_concomitant
+from certify.solvers.gridless.scan import STEP_IN_WIDTHS, Scan
+from certify.solvers.gridless.signal import Samples, signal
+from certify.solvers.gridless.sliding import (
     INSERTED_SHARE,
     LONE_SHARE,
     Solution,

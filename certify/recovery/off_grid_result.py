@@ -13,10 +13,10 @@ from certify.model.fourier import Fourier
 from certify.recovery.assumptions import Assumptions
 from certify.recovery.feasibility import MARGIN
 from certify.recovery.result import Recovery
-from certify.solvers.peaks import unit_jets
-from certify.solvers.region import Region
-from certify.solvers.scan import Scan
-from certify.solvers.signal import Signal
+from certify.solvers.gridless.peaks import unit_jets
+from certify.solvers.gridless.region import Region
+from certify.solvers.gridless.scan import Scan
+from certify.solvers.gridless.signal import Signal
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

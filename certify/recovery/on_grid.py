@@ -21,9 +21,9 @@ from certify.recovery.polish import Polish, merged
 from certify.recovery.result import DeferredRecovery, OnGridRecovery
 from certify.recovery.scene import Scene
 from certify.recovery.shifts import atom_norms, read_spikes
+from certify.solvers.fit import Fit
+from certify.solvers.gridless.signal import Samples, Signal, signal
 from certify.solvers.group_lasso import GroupLassoSolution, minimize
-from certify.solvers.signal import Samples, Signal, signal
-from certify.solvers.sliding import Fit
 from certify.threads import one_thread
 
 # Noise below this share of the highest correlation counts as none. It is single precision's

@@ -12,9 +12,10 @@ from certify.recovery.evidence import Evidence
 from certify.recovery.moves import Moves
 from certify.recovery.scene import Scene
 from certify.recovery.shifts import atom_norms
-from certify.solvers.descent import Fit, Penalty, slide
-from certify.solvers.quadratic import DENSE_UNKNOWNS, Quadratic
-from certify.solvers.signal import Samples, Signal
+from certify.solvers.fit import Fit, Penalty
+from certify.solvers.gridless.descent import slide
+from certify.solvers.gridless.quadratic import DENSE_UNKNOWNS, Quadratic
+from certify.solvers.gridless.signal import Samples, Signal
 
 # A refit takes its Newton steps in stages, and looks at its progress after each.
 STEPS_A_STAGE, STAGES_A_REFIT = 8, 25

@@ -5,10 +5,11 @@ import math
 import numpy as np
 
 from certify.inputs import Array
-from certify.solvers.descent import Fit, Penalty, descend
-from certify.solvers.quadratic import Quadratic
-from certify.solvers.region import Region
-from certify.solvers.signal import Samples
+from certify.solvers.fit import Fit, Penalty
+from certify.solvers.gridless.descent import descend
+from certify.solvers.gridless.quadratic import Quadratic
+from certify.solvers.gridless.region import Region
+from certify.solvers.gridless.signal import Samples
 
 # A refit ends when the gradient is this share of ‖r‖: far below the statistical error.
 TOL = 1e-6

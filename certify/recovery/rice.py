@@ -14,7 +14,7 @@ from scipy import special
 
 from certify.designs import frames
 from certify.inputs import Array
-from certify.solvers.scan import Scan
+from certify.solvers.gridless.scan import Scan
 
 # Quadrature nodes an axis, by dimension.
 NODES = {1: 37, 2: 23, 3: 7}

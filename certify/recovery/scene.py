@@ -9,9 +9,9 @@ from certify.model.grid import Grid
 from certify.model.operator import Operator
 from certify.model.spikes import Spikes
 from certify.recovery.ruler import Ruler
-from certify.solvers.region import Region
-from certify.solvers.scan import Scan
-from certify.solvers.sliding import Fit
+from certify.solvers.fit import Fit
+from certify.solvers.gridless.region import Region
+from certify.solvers.gridless.scan import Scan
 
 # In kernel widths: sources this far beyond the samples still show in them, and the search goes at
 # most the second distance beyond the grid.

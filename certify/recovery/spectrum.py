@@ -19,12 +19,12 @@ from certify.recovery import noise
 from certify.recovery.masking import hidden_noise_std
 from certify.recovery.pruning import pruned, refitted
 from certify.recovery.rice import NoiseModel
-from certify.solvers.descent import Fit
-from certify.solvers.extrapolation import EXACT_SHARE
-from certify.solvers.region import Region
-from certify.solvers.scan import Scan
-from certify.solvers.signal import signal
-from certify.solvers.sliding import incoherent, peaks_of
+from certify.solvers.fit import Fit
+from certify.solvers.gridless.extrapolation import EXACT_SHARE
+from certify.solvers.gridless.region import Region
+from certify.solvers.gridless.scan import Scan
+from certify.solvers.gridless.signal import signal
+from certify.solvers.gridless.sliding import incoherent, peaks_of
 from certify.threads import one_thread
 
 if TYPE_CHECKING:

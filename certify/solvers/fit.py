@@ -7,7 +7,7 @@ import numpy as np
 
 from certify.inputs import Array
 from certify.model.spikes import Spikes
-from certify.solvers.signal import Signal
+from certify.solvers.gridless.signal import Signal
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ import certify as ct
 from certify import arithmetic
 from certify.certificates.off_grid_proof import prove
 from certify.certificates.vanishing import Vanishing
-from certify.solvers.region import Region
+from certify.solvers.gridless.region import Region
 
 GAUSSIAN, SAMPLES = ct.GaussianKernel(1), np.linspace(0, 1, 20)
 

@@ -7,11 +7,12 @@ from hypothesis import strategies as st
 from scipy.optimize import least_squares
 
 import certify as ct
-from certify.solvers.descent import Fit, Penalty, slide
-from certify.solvers.peaks import find_peaks
-from certify.solvers.region import Region
-from certify.solvers.scan import Scan
-from certify.solvers.signal import signal
+from certify.solvers.fit import Fit, Penalty
+from certify.solvers.gridless.descent import slide
+from certify.solvers.gridless.peaks import find_peaks
+from certify.solvers.gridless.region import Region
+from certify.solvers.gridless.scan import Scan
+from certify.solvers.gridless.signal import signal
 
 BLUR = ct.GaussianBlur(np.arange(12), 1.2)
 

@@ -10,7 +10,7 @@ import numpy as np
 from certify.inputs import Array
 from certify.model import taylor
 from certify.model.grid import Grid
-from certify.solvers.scan import Scan
+from certify.solvers.gridless.scan import Scan
 
 # A function from points (n, d) and an order to the jets ⟨∂^αφ(x), r⟩, of shape (n, jet).
 Correlation = Callable[[Array, int], Array]

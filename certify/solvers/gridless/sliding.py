@@ -7,10 +7,11 @@ import numpy as np
 
 from certify.inputs import Array
 from certify.model.operator import Operator
-from certify.solvers.descent import MAX_STEPS, Fit, Penalty, descend, slide
-from certify.solvers.peaks import Peaks, find_peaks
-from certify.solvers.scan import Scan
-from certify.solvers.signal import Signal
+from certify.solvers.fit import Fit, Penalty
+from certify.solvers.gridless.descent import MAX_STEPS, descend, slide
+from certify.solvers.gridless.peaks import Peaks, find_peaks
+from certify.solvers.gridless.scan import Scan
+from certify.solvers.gridless.signal import Signal
 
 MAX_ROUNDS = 200
 # Rounds may gain nothing, or end with the spikes still sliding, this often.

@@ -3,10 +3,11 @@
 import dataclasses
 import math
 
-from certify.solvers.descent import Fit, Penalty, slide
-from certify.solvers.peaks import Peaks
-from certify.solvers.scan import Scan
-from certify.solvers.sliding import Solution, minimise
+from certify.solvers.fit import Fit, Penalty
+from certify.solvers.gridless.descent import slide
+from certify.solvers.gridless.peaks import Peaks
+from certify.solvers.gridless.scan import Scan
+from certify.solvers.gridless.sliding import Solution, minimise
 
 # The floors under the level, as shares of the data's highest correlation. The dual vector is
 # r/level: its gap falls as the floor squared, and its rounding error grows as the inverse.

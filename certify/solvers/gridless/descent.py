@@ -4,12 +4,11 @@ import math
 
 import numpy as np
 
-from certify.solvers.fit import Fit as Fit
-from certify.solvers.fit import Penalty as Penalty
-from certify.solvers.quadratic import Quadratic
-from certify.solvers.region import Region
-from certify.solvers.signal import ROUNDING
-from certify.solvers.step import Step
+from certify.solvers.fit import Fit, Penalty
+from certify.solvers.gridless.quadratic import Quadratic
+from certify.solvers.gridless.region import Region
+from certify.solvers.gridless.signal import ROUNDING
+from certify.solvers.gridless.step import Step
 
 MAX_STEPS = 100
 # After this many steps in which neither the objective nor the gradient falls, it is all rounding.

@@ -12,8 +12,8 @@ from certify.designs.frames import LEAST_METRIC_SHARE
 from certify.designs.grid_design import between_frames
 from certify.inputs import Array
 from certify.model import taylor
-from certify.solvers.region import Region
-from certify.solvers.signal import Signal
+from certify.solvers.gridless.region import Region
+from certify.solvers.gridless.signal import Signal
 
 # Up to the first number of unknowns the Hessian is dense, and past the second it is sparse.
 # Between them it is sparse if the couplings left out are below `WEAK_COUPLING`.

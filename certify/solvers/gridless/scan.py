@@ -14,7 +14,7 @@ from certify.inputs import Array
 from certify.model.grid import Grid
 from certify.model.operator import Operator
 from certify.model.product import Product
-from certify.solvers.region import Region
+from certify.solvers.gridless.region import Region
 
 # The step in widths 1/√𝔤, by dimension. For `Fourier` it oversamples four times.
 STEP_IN_WIDTHS = {1: 0.46, 2: 0.5, 3: 0.6}

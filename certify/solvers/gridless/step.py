@@ -9,8 +9,8 @@ import numpy as np
 from certify.errors import InputError
 from certify.inputs import Array
 from certify.solvers.fit import Fit, Penalty
-from certify.solvers.quadratic import Quadratic, factor
-from certify.solvers.signal import ROUNDING
+from certify.solvers.gridless.quadratic import Quadratic, factor
+from certify.solvers.gridless.signal import ROUNDING
 
 # No spike moves by more than this many widths in one step.
 REACH = 1.0
