@@ -66,11 +66,11 @@ class Operator(ABC):  # noqa: B024 (a subclass supplies either `jets` or `inner`
         columns = []
         for there in self._chunks(other, other_order, leading):
             right = self.jets(there, other_order)
-            flat = right.reshape(*right.shape[:-3], -1, right.shape[-1]).swapaxes(-1, -2)
+            flat = _as_rows(right).swapaxes(-1, -2)
             blocks = []
             for here in self._chunks(x, order, leading):
                 left = arithmetic.conj(self.jets(here, order))
-                block = left.reshape(*left.shape[:-3], -1, left.shape[-1]) @ flat
+                block = _as_rows(left) @ flat
                 blocks.append(
                     block.reshape(*block.shape[:-2], *left.shape[-3:-1], *right.shape[-3:-1])
                 )
@@ -164,6 +164,12 @@ class Operator(ABC):  # noqa: B024 (a subclass supplies either `jets` or `inner`
         length = max(1, CHUNK_ENTRIES // max(entries, 1))
         for start in range(0, max(rows.shape[-2], 1), length):
             yield rows[..., start : start + length, :]
+
+
+def _as_rows(jets: Array) -> Array:
+    """Merge the axes of the points and of their jets. There may be no points."""
+    *leading, points, jet, samples = jets.shape
+    return jets.reshape(*leading, points * jet, samples)
 
 
 def factors(operator: Operator) -> list[Operator]:

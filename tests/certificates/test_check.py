@@ -7,18 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import certify as ct
-from benchmarks.audit import audit
 from tests.reference_cases import check_case
 
 GRID = ct.Grid(-10, 16, 27)
 SAMPLES = np.linspace(0, 1, 20)
-
-
-@pytest.mark.parametrize("seed", range(60))
-def test_random_problems_agree_with_mpmath_and_the_full_solver(seed):
-    tally, faults = audit(seed)
-    assert faults == []
-    assert not tally["undecided"]
 
 
 @given(

@@ -1,0 +1,33 @@
+"""Audit one random problem."""
+
+import warnings
+
+import numpy as np
+
+import certify as ct
+from benchmarks.audit import off_grid, on_grid
+from benchmarks.audit.findings import Findings
+from benchmarks.audit.problems import random_problem
+
+VERDICTS = {True: "Yes", False: "No", None: "Undecided"}
+
+
+def audit(seed):
+    """Return the findings on the problem with this seed. A crash is a finding too."""
+    findings = Findings()
+    try:
+        problem = random_problem(seed)
+        findings.groups = {"Method": problem.method, "Operator": problem.kind.replace("_", " ")}
+        report = problem.check()
+        findings.tally.update([VERDICTS[report.recoverable]])
+        findings.tally.update(
+            {"Past float64": report.bits > 53, "Confirmed": bool(report.confirmed)}
+        )
+        if report.confirmed is not None:
+            findings.expect("the solver inside check", report.confirmed, report.reason)
+        compare = off_grid.compare if problem.method == "blasso" else on_grid.compare
+        with warnings.catch_warnings(action="ignore", category=ct.ConvergenceWarning):
+            compare(findings, problem, report, np.random.default_rng([seed, 1]))
+    except Exception as error:
+        findings.faults.append(repr(error))
+    return findings

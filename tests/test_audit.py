@@ -1,0 +1,40 @@
+from dataclasses import replace
+
+import pytest
+
+import certify as ct
+from benchmarks.audit.comparison import audit
+
+
+@pytest.mark.parametrize("seed", range(500_000, 500_060))
+def test_random_problems_agree_with_mpmath_and_the_full_solver(seed):
+    findings = audit(seed)
+    assert findings.faults == []
+    assert not findings.tally["Undecided"]
+
+
+def nudged_margin(report):
+    return replace(report, ic=replace(report.ic, margin=report.ic.margin * 1.0001))
+
+
+def overlooked_peak(report):
+    return replace(report, ic=replace(report.ic, holds=True, margin=1.0, worst=None))
+
+
+def shrunken_window(report):
+    return replace(report, windows=tuple((low, 0.99 * high) for low, high in report.windows))
+
+
+@pytest.mark.parametrize(
+    ("seed", "spoil", "comparison"),
+    [
+        (500_005, nudged_margin, "(IC) margin"),
+        (500_005, shrunken_window, "solver beside a window's edge"),
+        (500_008, nudged_margin, "|η_V| at its worst point"),
+        (500_008, overlooked_peak, "sup |η_V|"),
+    ],
+)
+def test_the_audit_notices_a_spoilt_report(monkeypatch, seed, spoil, comparison):
+    check = ct.check
+    monkeypatch.setattr(ct, "check", lambda *given, **options: spoil(check(*given, **options)))
+    assert any(fault.startswith(comparison) for fault in audit(seed).faults)
