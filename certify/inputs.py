@@ -15,6 +15,8 @@ Seed = int | np.random.Generator | None
 FileName = str | os.PathLike[str]
 
 MAX_ENTRIES = 2_000_000_000
+# A width, a λ or a noise level gets squared and inverted, and neither may overflow.
+LEAST_SIZE, GREATEST_SIZE = 1e-300, 1e150
 
 
 def numbers(values: object, name: str) -> Array:
@@ -61,6 +63,8 @@ def positive(value: object, name: str, *, or_zero: bool = False) -> float:
     number = real(value, name)
     if number < 0 or (number == 0 and not or_zero):
         raise InputError(f"{name} must be {'0 or more' if or_zero else 'positive'}, not {number:g}")
+    if number and not LEAST_SIZE <= number <= GREATEST_SIZE:
+        raise InputError(f"{name} must be from {LEAST_SIZE:g} to {GREATEST_SIZE:g}, not {number:g}")
     return number
 
 
@@ -77,6 +81,13 @@ def choice(value: object, name: str, allowed: Collection[str]) -> str:
     if not isinstance(value, str) or value not in allowed:
         raise InputError(f"{name} must be one of {', '.join(allowed)}; got {shown(value)}")
     return value
+
+
+def switch(value: object, name: str) -> bool:
+    """Return `value` as True or False. Text is refused, since "no" would read as True."""
+    if not (value is None or isinstance(value, int | np.integer | np.bool_)):
+        raise InputError(f"{name} must be True or False, not {shown(value)}")
+    return bool(value)
 
 
 def instance(value: object, name: str, kind: type) -> None:
