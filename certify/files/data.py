@@ -9,7 +9,8 @@ import numpy as np
 from certify import inputs
 from certify.errors import InputError
 from certify.files.source import complaint, opened
-from certify.files.table import Column, Table, read_table
+from certify.files.table import Column, Table, column_number
+from certify.files.table_layout import read_table
 from certify.inputs import Array, FileName
 
 REAL_NAMES = ("re", "real")
@@ -36,7 +37,7 @@ def read_data(
         decimal: `point` or `comma`, for the text in which it cannot be told.
         signal: Whether one vector is wanted. Two columns are then real and imaginary parts.
     """
-    stored = _stored(path)
+    signal, stored = inputs.switch(signal, "signal"), _stored(path)
     if columns is not None:
         wanted: Any = [columns] if isinstance(columns, str) or not np.iterable(columns) else columns
         if len(wanted := list(islice(wanted, 3))) not in (1, 2):
@@ -126,6 +127,7 @@ def _read_npy(path: FileName) -> Array:
 
 def _stored_columns(path: FileName, array: Array, wanted: list[Column]) -> Array:
     width = array.shape[1] if array.ndim == 2 else 0
-    if not all(str(column).isdecimal() and 1 <= int(column) <= width for column in wanted):
-        raise InputError(f"{path} has shape {array.shape}, and no columns {wanted}")
-    return array[:, [int(column) - 1 for column in wanted]]
+    numbers = [column_number(column, width) or 0 for column in wanted]
+    if not all(numbers):
+        raise InputError(f"{path} has shape {array.shape}, and no columns {inputs.shown(wanted)}")
+    return array[:, np.subtract(numbers, 1)]

@@ -6,7 +6,8 @@ from certify import inputs
 from certify.errors import InputError
 from certify.files.data import IMAGINARY_NAMES, REAL_NAMES, joined
 from certify.files.output import write_table
-from certify.files.table import Table, read_table
+from certify.files.table import Table
+from certify.files.table_layout import read_table
 from certify.inputs import Array, FileName
 from certify.model.grid import MAX_DIMENSION
 from certify.model.spikes import Spikes
@@ -55,6 +56,7 @@ def read_spikes(
     """
     if dimension is not None:
         dimension = inputs.whole(dimension, "dimension", least=1, most=MAX_DIMENSION)
+    picture = inputs.switch(picture, "picture")
     if frame is not None:
         frame = inputs.whole(frame, "frame", most=inputs.MAX_ENTRIES)
     table = read_table(path, decimal)

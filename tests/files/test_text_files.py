@@ -37,6 +37,8 @@ def saved(tmp_path_factory):
         ',amplitude,note,x\n0,1,"a, b",0.5\n1,-2.5,,1250.25\n',
         "# amplitude position\n1 5e-1\n# a remark\n-2.5 1.25025D+03\n",
         "x [nm]   a\n 0,5    1\n 1250,25  -2,5\n",
+        'note,x,a\n"two\r\nlines, ""quoted""",0.5,1\n"",1250.25,-2.5\n',
+        "# x [nm] a\n0.5 1\n1250.25 -2.5\n",
         "0.5\t1\n1 250.25\t-2.5\n",
     ],
 )
@@ -129,6 +131,7 @@ def test_decimal_settles_a_doubt(saved):
         ("#N/A\n1.5\n2.5\n", "line 1"),
         ("1.5\n\n2.5\n3.5\n", "line 2 is empty"),
         ("1.5\n2.5\n\n3.5\n", "line 3 is empty"),
+        ("signal [V]\n\n2.5\n3.5\n", "line 2 is empty"),
         ("1.5 2\n3\n4 5\n", "line 2"),
         ("signal\n", "no numbers"),
         ("".join(f"{t}.5 1\n" for t in range(9)), "only rises"),
@@ -142,6 +145,13 @@ def test_no_sample_is_dropped_or_guessed(saved, content, cause):
 
 def test_double_spaced_lines_are_no_gaps(saved):
     assert read_data(saved("1.5\r\r\n2\r\r\n3\r\r\n")).tolist() == [1.5, 2, 3]
+    assert read_data(saved("Run of Monday\n\n1.5\n2\n")).tolist() == [1.5, 2]
+
+
+@pytest.mark.parametrize("column", [-1, 0, 3, "+1"])
+def test_a_column_number_is_taken_as_written(saved, column):
+    with pytest.raises(ct.InputError, match="no columns"):
+        read_data(saved("1.5 2\n3 4\n"), columns=column)
 
 
 @settings(max_examples=300)
