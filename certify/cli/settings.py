@@ -134,7 +134,8 @@ def _read(
             each = value if setting.repeats and isinstance(value, list) else [value]
             read = [_value(setting, item, file, inputs) for item in each]
         except ValueError as error:
-            raise InputError(f"{f'{file}: {key}' if file else flag(name)}: {error}") from None
+            cause = str(error).removeprefix(f"{file}: ")  # an inner table has named the file
+            raise InputError(f"{f'{file}: {key}' if file else flag(name)}: {cause}") from None
         found[name] = read if setting.repeats else read[0]
     return found
 

@@ -51,16 +51,31 @@ def running(problem: Problem) -> Iterator[dict[str, Any]]:
     if "scheduler" not in problem:
         yield problem.given("progress")
         return
+    with _client(problem["scheduler"]) as client:
+        yield problem.given("progress") | {"executor": client.get_executor(pure=False)}
+
+
+def _client(address: str) -> Any:
+    """Return a client of a Dask scheduler."""
+    import asyncio
+
     try:
-        from distributed import Client
+        from distributed import Client, Security
+        from distributed.comm import connect
     except ImportError:
         raise InputError("--scheduler needs Dask: install certify with its dask extra") from None
+
+    async def greet() -> None:
+        """A client alone would wait for ever on a port that accepts and stays silent."""
+        attempt = connect(address, CONNECT_SECONDS, **Security().get_connection_args("client"))
+        await (await asyncio.wait_for(attempt, CONNECT_SECONDS)).close()
+
     try:
-        client = Client(problem["scheduler"], timeout=CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise InputError(f"cannot reach the scheduler {problem['scheduler']}: {error}") from None
-    with client:
-        yield problem.given("progress") | {"executor": client.get_executor(pure=False)}
+        asyncio.run(greet())
+        return Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError, TypeError) as error:
+        cause = str(error) or f"no answer in {CONNECT_SECONDS} seconds"
+        raise InputError(f"cannot reach the scheduler {address}: {cause}") from None
 
 
 def _instrument(problem: Problem) -> dict[str, Any]:
@@ -143,7 +158,8 @@ def limit(problem: Problem) -> Answer:
     with running(problem) as how:
         found = ct.resolution_limit(**options, **how)
     # A noise past the guaranteed radius is not shown to break recovery.
-    missing = NO if found.separations.verdict[-1] == "no" else UNDECIDED
+    scan = found.separations
+    missing = NO if scan.verdict[scan.last_failure] == "no" else UNDECIDED
     return Answer(found, missing if found.separation is None else YES, found.columns)
 
 
@@ -152,6 +168,7 @@ TUNE = [
     Setting("objective", values.word, "NAME", "share (default) of signals, or their mean radius."),
     Setting("separation", values.by_axis, "LOW,HIGH", "One, or a range. Default: 4 to 8 widths."),
     Setting("spread", values.real, "RATIO", "Strongest signal over weakest. Default: 2."),
+    Setting("retained", values.real, "SHARE", "What λ must leave of a spike. Default: 0.25."),
     Setting("shift", values.real, "STEPS", "Keep spikes this near a grid point. Default: 0.5."),
     NOISE,
     Setting("tau", values.one_or_many, "VALUES", "The τ to try. Default: 0.4 to 1.6."),

@@ -58,16 +58,8 @@ def _draw_lanes(ax: Axes, result: Comparison) -> None:
     low, high = x.min() - margin, x.max() + margin
     nodes = grid.axes[0][(grid.axes[0] >= low) & (grid.axes[0] <= high)]
     if len(nodes) <= MOST_GRID_LINES:
-        ax.vlines(
-            nodes,
-            0,
-            1,
-            "#E4E4E4",
-            lw=0.6,
-            transform=ax.get_xaxis_transform(),
-            zorder=0,
-            label="grid",
-        )
+        height = ax.get_xaxis_transform()
+        ax.vlines(nodes, 0, 1, "#E4E4E4", lw=0.6, transform=height, zorder=0, label="grid")
     labels = [_label(result, method, "\n") for method in result.entries]
     ax.set_yticks(-np.arange(len(labels)), labels)
     ax.set(xlabel="x", xlim=(low, high), ylim=(0.4 - len(labels), 0.6))

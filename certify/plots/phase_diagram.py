@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm, ListedColormap, Normalize
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
+from matplotlib.patheffects import withStroke
 
 from certify import inputs
 from certify.certificates.report import METHOD_NAMES
@@ -53,17 +54,13 @@ def plot_phase_diagram(
         )
         order = np.ix_(*orders)
         for name, x, axis in zip(result.axes, axes, "xy", strict=False):
-            ax.set(
-                **{
-                    f"{axis}label": LABELS[name],
-                    f"{axis}scale": "log" if _is_geometric(x) else "linear",
-                }
-            )
+            scale = "log" if _is_geometric(x) else "linear"
+            ax.set(**{f"{axis}label": LABELS[name], f"{axis}scale": scale})
         draw = _draw_curve if len(axes) == 1 else _draw_map
         rates = None if result.trials is None else [r[order] for r in result.success_rate()]
         keys = draw(ax, axes, values[order], verdict[order], show, rates)
         if len(axes) == 2 and show != "margin":
-            keys += _outline(ax, axes, result.ic_verdict[order], "(IC) boundary", style.BLACK, ":")
+            keys += _outline(ax, axes, result.ic_verdict[order], "(IC) boundary", style.BLACK, "--")
         fixed = ", ".join(f"{LABELS[k].split(',')[0]} {v:.3g}" for k, v in result.fixed.items())
         method = METHOD_NAMES.get(result.problem["method"], result.problem["method"])
         ax.set_title(style.literal(f"{method}: {fixed}"), wrap=True)
@@ -81,23 +78,14 @@ def _draw_curve(
     ax.axhline(0, color=style.BLACK, lw=0.5)
     ax.set(ylabel=LABELS[show], xlim=edges[[0, -1]])
     yes = "(IC) holds" if show == "margin" else "recovery guaranteed"
-    for word, colour in (
-        {YES: style.GREEN, UNGUARANTEED: style.ORANGE, NO: style.GREY} | DOUBT_COLOURS
-    ).items():
+    colours = {YES: style.GREEN, UNGUARANTEED: style.ORANGE, NO: style.GREY} | DOUBT_COLOURS
+    for word, colour in colours.items():
         where = verdict == word
         if where.any():
-            band: dict[str, Any] = {
-                "color": colour,
-                "alpha": 0.6 if word in DOUBT_COLOURS else 0.2,
-                "lw": 0,
-            }
-            ax.fill_between(
-                edges.repeat(2)[1:-1],
-                0,
-                where.repeat(2),
-                transform=ax.get_xaxis_transform(),
-                **band,
-            )
+            alpha = 0.6 if word in DOUBT_COLOURS else 0.2
+            band: dict[str, Any] = {"color": colour, "alpha": alpha, "lw": 0}
+            height = ax.get_xaxis_transform()
+            ax.fill_between(edges.repeat(2)[1:-1], 0, where.repeat(2), transform=height, **band)
             keys.append(Patch(label=yes if word == YES else word, **band))
     if rates is None:
         return list(keys)
@@ -116,7 +104,7 @@ def _draw_map(
     ax: Axes, axes: tuple[Array, ...], values: Array, verdict: Array, show: str, rates: Any
 ) -> list[Artist]:
     edges, keys = [_edges(x) for x in axes], []
-    flat = {"no": NO_COLOUR} | DOUBT_COLOURS
+    flat = {NO: NO_COLOUR} | DOUBT_COLOURS
     if show == "margin":
         sizes = np.abs(values[np.isfinite(values)])
         reach = min(np.percentile(sizes, MARGIN_PERCENTILE), 1) if sizes.size else 0
@@ -152,7 +140,9 @@ def _outline(
     holds = np.ma.array(verdict == YES, mask=np.isin(verdict, list(DOUBT_COLOURS))).astype(float)
     if min(holds.shape) < 2 or len(np.unique(np.ma.compressed(holds))) < 2:
         return []
-    ax.contour(*axes, holds.T, [0.5], colors=colour, linestyles=dashes, linewidths=1.2)
+    halo = [withStroke(linewidth=2.8, foreground="white")]  # so that it shows on any colour
+    lines = ax.contour(*axes, holds.T, [0.5], colors=colour, linestyles=dashes, linewidths=1.2)
+    lines.set_path_effects(halo)
     return [Line2D([], [], color=colour, linestyle=dashes, label=label)]
 
 
@@ -168,16 +158,7 @@ def _draw_gauges(
     layers = [(-0.04, 1.04, style.BLACK, 7), (0, 1, "white", 5.5), (0, rate[ran], style.GREEN, 5.5)]
     for bottom, top, colour, width in [*layers, (low[ran], high[ran], style.BLACK, 1.2)]:
         start, stop = (y + height * (np.asarray(end) - 0.5) for end in (bottom, top))
-        ax.vlines(
-            x,
-            start,
-            stop,
-            colors=colour,
-            lw=width,
-            linestyles="-",
-            transform=ax.transAxes,
-            zorder=3,
-        )
+        ax.vlines(x, start, stop, colour, "solid", lw=width, transform=ax.transAxes, zorder=3)
     label = "solver's success (full: 100%), with 95% interval"
     return [Line2D([], [], color=style.GREEN, marker="|", ls="", mew=5.5, ms=10, label=label)]
 

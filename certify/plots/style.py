@@ -8,6 +8,8 @@ import matplotlib.pyplot as plt
 from cycler import cycler
 from matplotlib.axes import Axes
 
+from certify.errors import InputError
+
 BLUE, VERMILION, GREEN, PURPLE = "#0072B2", "#D55E00", "#009E73", "#CC79A7"
 ORANGE, SKY, GREY, BLACK = "#E69F00", "#56B4E9", "#777777", "#000000"
 SEQUENTIAL, DIVERGING, IMAGE = "cividis", "PuOr", "gray"
@@ -34,6 +36,8 @@ def plot_style() -> dict[Any, Any]:
 @contextmanager
 def canvas(ax: Axes | None, size: tuple[float, float] | None = None) -> Iterator[Axes]:
     """Draw in the package's style on `ax`, or on a new figure, leaving the user's settings be."""
+    if not isinstance(ax, Axes | None):
+        raise InputError(f"ax must be one Matplotlib Axes, not {type(ax).__name__}")
     if ax is None:  # loads the backend, whose own settings `rc_context` would otherwise undo
         plt.draw_if_interactive()
     with plt.rc_context(STYLE):

@@ -26,28 +26,16 @@ def plot_tuning(result: Tuning, ax: Axes | None = None) -> Axes:
             ax.figure.colorbar(dots, ax=ax, label=label)
         doubt = columns["undecided"] > 0
         if doubt.any():
-            ax.plot(
-                columns[x][doubt],
-                columns[y][doubt],
-                "+",
-                color=style.PURPLE,
-                label="some undecided",
-            )
+            place = columns[x][doubt], columns[y][doubt]
+            ax.plot(*place, "+", color=style.PURPLE, label="some undecided")
         marks = [(result.usual, "s", style.BLACK, "usual")]
         marks += [(result._best, "o", style.VERMILION, "best")] * (result.lam is not None)
         for setting, marker, colour, name in marks:
             pair = setting.tau, setting.step
             tried = next(c for c in result.candidates if (c.tau, c.step) == pair)
             place = getattr(tried, x), getattr(tried, y)
-            ax.plot(
-                *place,
-                marker,
-                ms=16,
-                mfc="none",
-                mew=1.5,
-                color=colour,
-                label=f"{name}: {setting.name()}",
-            )
+            text = f"{name}: {setting.name()}"
+            ax.plot(*place, marker, ms=16, mfc="none", mew=1.5, color=colour, label=text)
         ax.margins(0.08)
         ax.set(xlabel=labels[x], ylabel=labels[y])
         ax.set_title(f"{METHOD_NAMES[result.method]} under noise of norm {result.noise:.3g}")

@@ -17,7 +17,7 @@ from certify.errors import InputError
 from certify.inputs import Array
 from certify.model.grid import Grid
 from certify.model.operator import Operator
-from certify.studies.parallel import map_chunks
+from certify.studies.parallel import Runner, map_chunks
 from certify.studies.tables import Table, tally, tristate, words
 
 MAX_ROWS = 10_000_000
@@ -118,7 +118,9 @@ def check_many(
     """
     design = GridDesign(operator, grid, method, tau)
     points, weights = configurations(positions, amplitudes, grid.dimension)
-    found = batch_verdicts(design, points, weights, bool(windows), executor, progress)
+    windows = inputs.switch(windows, "windows")
+    run = partial(map_chunks, executor=executor, progress=progress, label="Checking")
+    found = batch_verdicts(design, points, weights, windows, run)
     return Checks(
         ic_value=found.ic_value,
         ic_margin=found.ic_margin,
@@ -158,12 +160,7 @@ def chunk_rows(design: GridDesign, amplitudes: Array, windows: bool) -> int:
 
 
 def batch_verdicts(
-    design: GridDesign,
-    positions: Array,
-    amplitudes: Array,
-    windows: bool,
-    executor: Executor | None,
-    progress: bool | None,
+    design: GridDesign, positions: Array, amplitudes: Array, windows: bool, run: Runner
 ) -> Verdicts:
     """Return `verdicts`, computed in chunks."""
     length = chunk_rows(design, amplitudes, windows)
@@ -173,8 +170,7 @@ def batch_verdicts(
     ]
     for task in tasks[1:] * windows:  # refuse a bad last row now, not after minutes
         place(design, *task)
-    work = partial(_chunk, design, windows)
-    parts = map_chunks(work, tasks, executor=executor, progress=progress, label="Checking")
+    parts = run(partial(_chunk, design, windows), tasks)
     return Verdicts(
         *(np.concatenate([getattr(part, f.name) for part in parts]) for f in fields(Verdicts))
     )

@@ -1,7 +1,6 @@
-"""The spikes that a study moves about, and the grids on which it checks them."""
+"""Where a study's spikes lie, and the grids on which it checks them."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,12 +15,12 @@ from certify.model.spikes import Spikes
 from certify.recovery import neighbours
 from certify.recovery.default_grid import default_grid, sharpness
 from certify.recovery.shifts import atom_norms
+from certify.studies.pattern import pattern_of
 
 # The default noise, as a share of the norm of the weakest spike's own data.
 NOISE_SHARE = 0.01
 USUAL_SHIFT = 0.25
 USUAL_SEPARATION_IN_WIDTHS = 4
-MAX_SPIKES = 1000
 # A default grid with more points is cut to the cells that can compete with the spikes' own: those
 # within a few widths, and any whose atom has this coherence with a spike's.
 WHOLE_GRID_POINTS = 64
@@ -29,51 +28,6 @@ RIVAL_COHERENCE = 0.05
 LEAST_REACH_IN_WIDTHS = 5
 # Rivals are sought this far along an axis on which the operator has no extent.
 SEARCH_IN_WIDTHS = 32
-
-
-@dataclass(frozen=True)
-class Pattern:
-    """Spikes up to a translation and a stretch.
-
-    Attributes:
-        offsets: (s, d) from the first spike, for a separation of 1 between the closest two.
-        amplitudes: (s,).
-        first: The first spike's position, if the user gave spikes.
-        separation: The closest two's distance, if the user gave spikes.
-    """
-
-    offsets: Array
-    amplitudes: Array
-    first: Array | None = None
-    separation: float | None = None
-
-    def at(self, first: Array, separation: Array) -> Array:
-        """Return positions (rows, s, d) for first spikes (rows, d) and separations (rows,)."""
-        return first[:, None] + separation[:, None, None] * self.offsets
-
-
-def pattern_of(
-    operator: Operator, spikes: Spikes | None, amplitudes: ArrayLike | None, axis: int
-) -> Pattern:
-    """Return the user's spikes, or else evenly spaced ones along an axis, by default two of 1."""
-    if spikes is not None and amplitudes is not None:
-        raise InputError("give spikes or amplitudes, not both")
-    if spikes is None:
-        weights = inputs.numbers((1, 1) if amplitudes is None else amplitudes, "amplitudes")
-    else:
-        points, weights = operator.points_of(spikes), spikes.amplitudes
-    if weights.ndim != 1 or not 1 <= len(weights) <= MAX_SPIKES or not weights.all():
-        raise InputError(f"amplitudes must be a list of 1 to {MAX_SPIKES:,} numbers, none 0")
-    if spikes is None:
-        return Pattern(np.outer(np.arange(len(weights)), np.eye(operator.dimension)[axis]), weights)
-    between = neighbours.shortest(
-        points - points[:, None], neighbours.period_array(operator.periods)
-    )
-    gaps = np.linalg.norm(between, axis=-1)[np.triu_indices(len(points), 1)]
-    separation = float(gaps.min()) if len(gaps) else 1.0
-    if not separation:
-        raise InputError("two spikes have the same position")
-    return Pattern(between[0] / separation, weights, points[0], separation)
 
 
 class Layout:

@@ -24,6 +24,7 @@ from certify.model.grid import Grid
 from certify.model.operator import Operator
 from certify.model.spikes import Spikes
 from certify.studies.layout import USUAL_SHIFT, Layout, checked_shift
+from certify.studies.parallel import Runner, map_chunks
 from certify.studies.scans import MAX_BANDS, Scan, Trains, off_grid_scan
 from certify.studies.tables import METHOD_NAMES, UNDECIDED, UNGUARANTEED, YES, Table
 
@@ -186,17 +187,16 @@ def resolution_limit(
     shift = None if shift is None else checked_shift(shift)
     whole = layout.with_step(layout.step if step is None else inputs.positive(step, "step"))
     h = float(whole.step[layout.axis])
+    run = partial(map_chunks, executor=executor, progress=progress, label="Checking")
     if method == "blasso":
         GridDesign(operator, whole, "sr-lasso", tau)  # refuses a bad τ, although none is used
         if (noise is not None and layout.noise(noise)) or shift is not None or step is not None:
             raise InputError(
                 "BLASSO's limit is for vanishing noise and no grid: leave out noise, shift and step"
             )
-        scan_to = partial(_off_grid, layout, grid, executor, progress)
+        scan_to = partial(_off_grid, layout, grid, run)
     else:
-        trains = partial(
-            Trains, layout, whole, method, tau, layout.noise(noise), executor, progress
-        )
+        trains = partial(Trains, layout, whole, method, tau, layout.noise(noise), run)
         scan_to = partial(_on_grid, trains, shift, noise is None)
     if max_separation is not None:
         return scan_to(inputs.positive(max_separation, "max_separation"))
@@ -212,16 +212,8 @@ def resolution_limit(
     return found
 
 
-def _off_grid(
-    layout: Layout,
-    region: Grid | None,
-    executor: Executor | None,
-    progress: bool | None,
-    widest: float,
-) -> ResolutionLimit:
-    scan = off_grid_scan(
-        layout, region, inputs.positive(widest, "the room on the grid"), executor, progress
-    )
+def _off_grid(layout: Layout, region: Grid | None, run: Runner, widest: float) -> ResolutionLimit:
+    scan = off_grid_scan(layout, region, inputs.positive(widest, "the room on the grid"), run)
     return _limit(layout, scan, widest, method="blasso", grid=region)
 
 
@@ -255,11 +247,13 @@ def _on_grid(
 def _limit(layout: Layout, scan: Scan, widest: float, **fields: Any) -> ResolutionLimit:
     last = scan.last_failure
     beyond = scan.values[last + 1 :]
+    found = len(beyond) and beyond[0] <= widest
     return ResolutionLimit(
-        separation=float(beyond[0]) if len(beyond) and beyond[0] <= widest else None,
+        separation=float(beyond[0]) if found else None,
         width=layout.width,
         max_separation=widest,
         worst=Spikes(scan.positions[last], layout.pattern.amplitudes) if last >= 0 else None,
-        separations=scan,
+        # The widest band reaches past the end. That part is kept only to show a failure there.
+        separations=scan.up_to(widest) if found else scan,
         **fields,
     )

@@ -15,11 +15,14 @@ from typing import Any, TypeVar
 
 from threadpoolctl import threadpool_limits
 
+from certify import inputs
 from certify.display import progress_bar
 from certify.errors import InputError
 
 Task = TypeVar("Task")
 Answer = TypeVar("Answer")
+# `map_chunks`, with the user's choice of executor and progress bar.
+Runner = Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]
 
 # A new process needs about a second to import the package, so shorter jobs stay in this one.
 LONG_JOB_SECONDS = 4.0
@@ -55,6 +58,7 @@ def map_chunks(
             f"executor must be a concurrent.futures.Executor, not {type(executor).__name__}; "
             "for a Dask client, pass client.get_executor()"
         )
+    progress = None if progress is None else inputs.switch(progress, "progress")
     answers: list[Any] = [None] * len(tasks)
     waiting = deque(enumerate(tasks))
     with progress_bar(label, len(tasks), progress) as advance, threadpool_limits(1):

@@ -18,8 +18,9 @@ from certify.model.spikes import Spikes
 from certify.studies import store
 from certify.studies.layout import Layout
 from certify.studies.parallel import map_chunks
+from certify.studies.parameters import checked_parameters, with_defaults
 from certify.studies.statistics import binomial_interval
-from certify.studies.sweep import Figures, Sweep, checked_parameters, with_defaults
+from certify.studies.sweep import Sweep
 from certify.studies.tables import UNGUARANTEED, Table, tally, tristate, words
 
 if TYPE_CHECKING:
@@ -221,6 +222,7 @@ def phase_diagram(
     trial_points = inputs.whole(trial_points, "trial_points", least=1, most=MAX_TRIALS)
     if "tau" in axes and method != "sr-lasso":
         raise InputError(f"method {method!r} has no τ to sweep")
+    windows = inputs.switch(windows, "windows")
     if not windows and (trials or noise is not None or lam is not None):
         raise InputError("(IC) alone knows no noise, λ or trials: they need windows")
     layout = Layout(operator, grid, spikes=spikes, amplitudes=amplitudes, origin=origin, axis=axis)
@@ -228,14 +230,14 @@ def phase_diagram(
     if method != "sr-lasso":
         del fixed["tau"]
     seed = int(inputs.generator(rng).integers(2**53))
-    sweep = Sweep(layout, method, axes, fixed, bool(windows), trials, trial_points, seed)
+    sweep = Sweep(layout, method, axes, fixed, windows, trials, trial_points, seed)
 
     chunks, path = sweep.chunks(), None if output is None else inputs.path(output, "output")
     problem = sweep.description()
     ledger = store.Ledger(problem) if path is None else store.resume(path, problem)
     chunks = [points for points in chunks if not ledger.done[points].all()]
 
-    def keep(index: int, figures: Figures) -> None:
+    def keep(index: int, figures: store.Figures) -> None:
         if path is not None:
             store.append(path, chunks[index], figures)
         ledger.enter(chunks[index], figures)

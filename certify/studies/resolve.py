@@ -90,11 +90,11 @@ class Resolvability(Result):
             rows.append((f"for {100 * self.target:g}% success", needed))
         if self.separation <= self.closest:
             reason = f"a pair closer than {self.closest:.3g} is taken for an error in the PSF"
-            rows.append(("limit", f"{reason}; if the PSF is exact, lower closest="))
         elif self.separation < DOUBTED * self.closest and self.success < 1:
             reason = "a pair this close must also be told from one elliptical spot"
-            rows.append(("limit", f"{reason}; if the PSF is exact, lower closest="))
-        return rows
+        else:
+            return rows
+        return [*rows, ("limit", f"{reason}; if the PSF is exact, lower closest=")]
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the success rate against the photons."""

@@ -1,7 +1,6 @@
 """Scans of the separation and of the shift, refined only at the failure that sets a limit."""
 
 from collections.abc import Callable
-from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import partial
 
@@ -17,7 +16,7 @@ from certify.model.operator import Operator
 from certify.model.spikes import Spikes
 from certify.studies.batch import batch_verdicts
 from certify.studies.layout import Layout, nearest_node
-from certify.studies.parallel import map_chunks
+from certify.studies.parallel import Runner
 from certify.studies.tables import NO, UNDECIDED, UNGUARANTEED, WORDS, YES
 
 MAX_BANDS = 2000
@@ -54,6 +53,10 @@ class Scan:
         pairs = zip(vars(self).values(), vars(other).values(), strict=True)
         return Scan(*(np.concatenate(pair)[order] for pair in pairs))
 
+    def up_to(self, last: float) -> "Scan":
+        """Return the entries up to this value."""
+        return Scan(*(field[self.values <= last] for field in vars(self).values()))
+
     @property
     def first_failure(self) -> int:
         """The number of the first entry that is not a yes; the length if there is none."""
@@ -75,8 +78,7 @@ class Trains:
         method: str,
         tau: ArrayLike,
         noise: float,
-        executor: Executor | None,
-        progress: bool | None,
+        run: Runner,
         widest: float,
     ) -> None:
         bands = int(min(widest / whole.step[layout.axis] + 1e-6, MAX_BANDS + 1))
@@ -85,7 +87,7 @@ class Trains:
                 f"the scan must cover 1 to {MAX_BANDS:,} steps: change max_separation or the grid"
             )
         self.layout, self.bands, self.noise, self.step = layout, bands, noise, whole.step
-        self.executor, self.progress = executor, progress
+        self.run = run
         self.h, self.gaps = whole.step[layout.axis], len(layout.pattern.amplitudes) - 1
         self.node = nearest_node(whole, layout.first_spike(bands * self.h))
         ends = layout.pattern.at(self.node[None], np.array([bands * self.h]))
@@ -140,9 +142,7 @@ class Trains:
         _, once, back = np.unique(
             np.c_[moves.reshape(-1, dimension), separations], True, True, axis=0
         )
-        found = batch_verdicts(
-            self.design, positions[once], amplitudes[once], True, self.executor, self.progress
-        )
+        found = batch_verdicts(self.design, positions[once], amplitudes[once], True, self.run)
         decided, radius = (
             a[back.reshape(len(values), -1)] for a in (found.decided, found.noise_radius)
         )
@@ -157,21 +157,13 @@ class Trains:
         return Scan(values, np.where(hidden, np.nan, least), verdict.astype(object), chosen)
 
 
-def off_grid_scan(
-    layout: Layout,
-    region: Grid | None,
-    widest: float,
-    executor: Executor | None,
-    progress: bool | None,
-) -> Scan:
+def off_grid_scan(layout: Layout, region: Grid | None, widest: float, run: Runner) -> Scan:
     """Try BLASSO, for vanishing noise, at separations up to the widest."""
     judge = partial(_blasso, layout.operator, layout.pattern.amplitudes, region)
 
     def evaluate(separations: Array) -> Scan:
         positions = layout.pattern.at(layout.first_spike(widest)[None], separations)
-        found = map_chunks(
-            judge, list(positions), executor=executor, progress=progress, label="Checking"
-        )
+        found = run(judge, list(positions))
         return Scan(separations, np.full(len(found), np.nan), np.array(found, object), positions)
 
     separations = np.linspace(0, widest, OFF_GRID_POINTS + 1)[1:]
@@ -179,9 +171,8 @@ def off_grid_scan(
 
 
 def _blasso(operator: Operator, amplitudes: Array, region: Grid | None, positions: Array) -> str:
-    return WORDS[
-        check(operator, Spikes(positions, amplitudes), region, method="blasso").recoverable
-    ]
+    report = check(operator, Spikes(positions, amplitudes), region, method="blasso")
+    return WORDS[report.recoverable]
 
 
 def _refined(

@@ -5,10 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from certify.certificates.fixed_lam import at_lams
-from certify.designs.grid_design import GridDesign
 from certify.inputs import Array
-from certify.model.grid import Grid
-from certify.studies.layout import Layout, nearest_node
+from certify.studies.signals import Signals
 from certify.studies.statistics import binomial_interval
 
 OBJECTIVES = ("share", "radius")
@@ -16,7 +14,6 @@ OBJECTIVES = ("share", "radius")
 # Close spikes of one sign help each other, and can outlast it.
 LAM_LADDER = np.r_[0.003, 0.01, 0.03, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.96, 1.05, 1.25, 1.6, 2]
 LAM_ROUNDS, LAM_POINTS = 2, 6
-LEAST_CELLS = 4
 
 
 @dataclass(frozen=True)
@@ -45,89 +42,21 @@ class Setting:
     def figures(self) -> str:
         """Return the figures as text."""
         low, high = self.share_interval
+        doubt = f", {self.undecided:.1%} undecided" if self.undecided else ""
         return (
             f"{self.share:.1%} guaranteed ({low:.1%} to {high:.1%}, {self.signals:,} signals), "
-            f"mean radius {self.mean_radius:.3g}"
-            + f", {self.undecided:.1%} undecided"
-            * (self.undecided > 0)
+            f"mean radius {self.mean_radius:.3g}{doubt}"
         )
 
 
-@dataclass(frozen=True)
-class Signals:
-    """A sample of a class of signals, the same for every grid step.
-
-    Attributes:
-        places: (rows, d) the first spike's offset from a grid point, in steps.
-        separations: (rows,).
-        strengths: (rows,) the factor on the pattern's amplitudes.
-        widest: The largest separation of the class.
-        shift: The distance from a grid point to which every spike is drawn in, in steps.
-    """
-
-    layout: Layout
-    places: Array
-    separations: Array
-    strengths: Array
-    widest: float
-    shift: float
-    noise: float
-
-    @classmethod
-    def draw(
-        cls,
-        layout: Layout,
-        separation: tuple[float, float],
-        spread: float,
-        shift: float,
-        noise: float,
-        rng: np.random.Generator,
-        count: int,
-        *,
-        even: bool,
-    ) -> "Signals":
-        """Draw independent signals; or, if `even`, a Latin hypercube, which varies less."""
-        shares = rng.random((2 + layout.operator.dimension, count))
-        if even:
-            shares = rng.permuted((np.arange(count) + shares) / count, axis=1)
-        low, high = separation
-        apart, strengths = low + shares[0] * (high - low), spread ** shares[1]
-        return cls(layout, shares[2:].T - 0.5, apart, strengths, high, shift, noise)
-
-    def coarsest_step(self) -> float:
-        """Return the largest step at which the signals surely stay on the grid."""
-        layout, grid = self.layout, self.layout.grid
-        points = self._extremes()
-        spare = np.minimum(points.min(0) - grid.start, grid.stop - points.max(0))
-        spare = np.where(grid.periodic, np.subtract(grid.stop, grid.start) / LEAST_CELLS, spare)
-        return layout.step * max(1.0, np.where(layout.bounded, spare / grid.step, np.inf).min())
-
-    def whole_grid(self, step: float) -> Grid:
-        """Return the grid with this step over the whole region; with none, around the signals."""
-        grid = self.layout.with_step(step)
-        return grid if self.layout.bounded.all() else self.layout.near(grid, self._extremes())
-
-    def on_grid(self, method: str, tau: float, step: float) -> tuple[GridDesign, Array]:
-        """Return the design, and the signals' positions (rows, s, d) on its grid."""
-        layout = self.layout
-        grid = layout.with_step(step)
-        first = nearest_node(grid, layout.first_spike(self.widest)) + self.places * grid.step
-        positions = layout.pattern.at(first, self.separations)
-        nodes = nearest_node(grid, positions)
-        design = GridDesign(layout.operator, layout.near(grid, self._extremes()), method, tau)
-        return design, nodes + 2 * self.shift * (positions - nodes)
-
-    def _extremes(self) -> Array:
-        first = self.layout.first_spike(self.widest)
-        return self.layout.pattern.at(first[None], np.array([self.widest]))[0]
-
-
 def best_setting(
-    signals: Signals, method: str, objective: str, pair: tuple[float, float]
+    signals: Signals, method: str, objective: str, retained: float, pair: tuple[float, float]
 ) -> Setting:
-    """Return this pair (τ, step) with its best λ."""
+    """Return this pair (τ, step) with its best λ among those that retain enough."""
     tried: dict[float, Setting] = {}
-    lams = LAM_LADDER * signals.layout.weakest
+    # λ takes about its own size off the norm of a spike's data.
+    shares = np.unique(np.minimum(LAM_LADDER, 1 - retained)) if retained else LAM_LADDER
+    lams = shares * signals.layout.weakest
     for _ in range(1 + LAM_ROUNDS):
         tried |= dict(zip(lams.tolist(), _settings(signals, method, *pair, lams), strict=True))
         order = sorted(tried)

@@ -16,16 +16,35 @@ import numpy as np
 from certify.display import plain
 from certify.errors import InputError
 from certify.inputs import Array
-from certify.studies.sweep import BLANK, PARAMETERS, Figures, blank_figures, checked_parameters
+from certify.studies.parameters import PARAMETERS, checked_parameters
 
 FORMAT, VERSION = "certify-sweep", 1
-OPENING = b'{"format":"certify-sweep"'
 # The longest header, that of four million values on one axis, is half of this.
 MAX_LINE_BYTES = 2**28
 # Inner products differ in their last digits from one machine to the next.
 FINGERPRINT_TOLERANCE = 1e-12
 
+# The figures of a point, with the values that they have until it is computed.
+BLANK: dict[str, Any] = {
+    "ic_value": np.nan,
+    "ic_margin": np.nan,
+    "ic_holds": False,
+    "ic_decided": False,
+    "window": False,
+    "window_decided": False,
+    "lam": np.nan,
+    "noise_radius": np.nan,
+    "trials": 0,
+    "successes": 0,
+}
+
+Figures = dict[str, Array]
 Problem = dict[str, Any]
+
+
+def blank_figures(count: int) -> Figures:
+    """Return the figures of points that are not yet computed."""
+    return {name: np.full(count, value) for name, value in BLANK.items()}
 
 
 class Ledger:
@@ -54,9 +73,6 @@ def read(path: Path) -> Ledger:
         if path.exists() and not path.is_file():
             raise InputError(f"{path} is not a regular file")
         with path.open("rb") as file:
-            if file.read(len(OPENING)) != OPENING:
-                raise InputError(f"{path} is not the file of a sweep")
-            file.seek(0)
             return _parse(path, iter(lambda: file.readline(MAX_LINE_BYTES), b""))
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
@@ -96,22 +112,29 @@ def _append(path: Path, record: dict[str, Any]) -> None:
 
 def _parse(path: Path, lines: Iterator[bytes]) -> Ledger:
     try:
-        header = json.loads(next(lines))
+        header = _record(next(lines, b""))
+        if not isinstance(header, dict) or header.get("format") != FORMAT:
+            raise ValueError("it is not the file of a sweep")
         if header["version"] != VERSION:
             raise ValueError(
-                f"it has format version {header['version']}; this release reads {VERSION}"
+                f"it has format version {header['version']!r}; this release reads {VERSION}"
             )
         ledger = Ledger(_checked(header["problem"]))
         for line in lines:
-            try:
-                chunk = json.loads(line)
-            except ValueError:
-                continue
-            ledger.enter(*_chunk(chunk, len(ledger.done)))
+            if (chunk := _record(line)) is not None:
+                ledger.enter(*_chunk(chunk, len(ledger.done)))
     except (ValueError, LookupError, TypeError, OverflowError, RecursionError) as error:
         cause = error if isinstance(error, ValueError) else "it is damaged"
-        raise InputError(f"cannot read the sweep in {path}: {cause}") from None
+        raise InputError(f"cannot read {path}: {cause}") from None
     return ledger
+
+
+def _record(line: bytes) -> Any:
+    """Return what a line holds; None if it is torn."""
+    try:
+        return json.loads(line)
+    except ValueError:
+        return None
 
 
 def _checked(problem: Problem) -> Problem:

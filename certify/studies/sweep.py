@@ -8,80 +8,23 @@ from typing import Any
 
 import numpy as np
 
-from certify import inputs
 from certify.certificates.batch import verdicts
 from certify.certificates.fixed_lam import at_lams
 from certify.certificates.placement import place
 from certify.designs.grid_design import GridDesign
 from certify.display import plain
-from certify.errors import InputError
 from certify.inputs import Array
 from certify.studies.batch import chunk_rows
-from certify.studies.layout import USUAL_SHIFT, Layout, nearest_node
+from certify.studies.layout import Layout, nearest_node
 from certify.studies.monte_carlo import successes
+from certify.studies.parameters import DESIGN_PARAMETERS
+from certify.studies.store import BLANK, Figures, blank_figures
 
-PARAMETERS = ("separation", "shift", "tau", "step", "ratio", "noise", "lam")
-# Points are ordered with these slowest, so that neighbours share a design.
-DESIGN_PARAMETERS = ("step", "tau")
-MAX_POINTS = 4_000_000
-MAX_DESIGNS = 100_000
 # A new design costs as much as this share of a chunk, however few rows it has.
 DESIGN_SHARE = 1 / 16
 SOLVES_A_CHUNK = 500
 MAX_SPIKES_A_CHUNK = 2**17
 FINGERPRINT_PROBES = 4
-
-# The figures of a point, with the values that they have until it is computed.
-BLANK: dict[str, Any] = {
-    "ic_value": np.nan,
-    "ic_margin": np.nan,
-    "ic_holds": False,
-    "ic_decided": False,
-    "window": False,
-    "window_decided": False,
-    "lam": np.nan,
-    "noise_radius": np.nan,
-    "trials": 0,
-    "successes": 0,
-}
-
-Figures = dict[str, Array]
-
-
-def blank_figures(count: int) -> Figures:
-    """Return the figures of points that are not yet computed."""
-    return {name: np.full(count, value) for name, value in BLANK.items()}
-
-
-def checked_parameters(given: dict[str, Any]) -> tuple[dict[str, Array], dict[str, float]]:
-    """Return the swept parameters' values, and the fixed ones'. None is left out."""
-    axes, fixed = {}, {}
-    for name in (name for name in PARAMETERS if given[name] is not None):
-        values = inputs.reals(given[name], name)
-        if values.ndim > 1 or not values.size:
-            raise InputError(f"{name} must be a number or a list, not of shape {values.shape}")
-        if name == "shift" and (np.abs(values) > 0.5).any():
-            raise InputError("shift is a share of the grid's step, from -0.5 to 0.5")
-        if name == "ratio" and not values.all():
-            raise InputError("ratio must not be 0")
-        if name not in ("shift", "ratio"):
-            inputs.positive(values.min(), name, or_zero=name in ("tau", "noise"))
-        if values.ndim:
-            axes[name] = inputs.frozen(values)
-        else:
-            fixed[name] = float(values)
-    if not 1 <= len(axes) <= 2:
-        raise InputError(
-            f"give a list of values for one or two of {', '.join(PARAMETERS)}; "
-            f"got lists for {', '.join(axes) or 'none'}"
-        )
-    points = math.prod(map(len, axes.values()))
-    designs = math.prod(len(axes[name]) for name in DESIGN_PARAMETERS if name in axes)
-    if points > MAX_POINTS or designs > MAX_DESIGNS:
-        raise InputError(
-            f"a sweep has at most {MAX_POINTS:,} points and {MAX_DESIGNS:,} pairs of τ and step"
-        )
-    return axes, fixed
 
 
 @dataclass(frozen=True)
@@ -122,15 +65,18 @@ class Sweep:
         places = np.unravel_index(points, self.shape)
         others = [i for name, i in zip(self.axes, places, strict=True) if name != "noise"]
         points = np.lexsort([points, *others[::-1], *slow])
-        cost, amplitudes = np.empty(len(points)), self.layout.pattern.amplitudes
+        cost = self._trials_at(points) / SOLVES_A_CHUNK
+        amplitudes = self.layout.pattern.amplitudes
         most = MAX_SPIKES_A_CHUNK // len(amplitudes)
         for run, design in self._runs(points):
             rows = chunk_rows(design, amplitudes, self.windows)
             for part in np.array_split(points[run], -(-len(cost[run]) // most)):
                 place(design, *self._spikes(part))
-            cost[run] = 1 / min(noises * rows, most)
-            cost[run.stop - 1] += DESIGN_SHARE  # last, so that chunks tend to end with a design
-        cost += self._trials_at(points) / SOLVES_A_CHUNK
+            cost[run] += 1 / min(noises * rows, most)
+            if (whole := cost[run].sum()) <= 1:  # a design that fits in a chunk is not split
+                cost[run] = 0
+                cost[run.stop - 1] = whole
+            cost[run.stop - 1] += DESIGN_SHARE
         return np.split(points, np.flatnonzero(np.diff(np.floor(cost.cumsum() - cost))) + 1)
 
     def compute(self, points: Array) -> Figures:
@@ -172,11 +118,9 @@ class Sweep:
     def _runs(self, points: Array) -> Iterator[tuple[slice, GridDesign]]:
         """Yield the stretches of `points` that share a design, with that design."""
         steps, taus = self._design_values(points)
-        edges = np.r_[
-            0, np.flatnonzero((np.diff(steps) != 0) | (np.diff(taus) != 0)) + 1, len(taus)
-        ]
+        changes = np.flatnonzero((np.diff(steps) != 0) | (np.diff(taus) != 0)) + 1
         layout = self.layout
-        for start, stop in pairwise(edges):
+        for start, stop in pairwise([0, *changes, len(points)]):
             grid = layout.with_step(steps[start])
             widest = layout.pattern.at(self._first()[None], self._widest()[None])
             grid = layout.near(grid, widest + grid.step * np.array([-1, 1])[:, None, None])
@@ -203,9 +147,8 @@ class Sweep:
             first[:, layout.axis] = node + shift * grid.step[layout.axis]
         amplitudes = np.tile(layout.pattern.amplitudes, (len(points), 1))
         amplitudes[:, -1] *= np.nan_to_num(self.values("ratio", points), nan=1)
-        return layout.pattern.at(
-            first, np.nan_to_num(self.values("separation", points))
-        ), amplitudes
+        separations = np.nan_to_num(self.values("separation", points))
+        return layout.pattern.at(first, separations), amplitudes
 
     def _trials_at(self, points: Array) -> Array:
         chosen = np.ones(len(points), bool)
@@ -219,10 +162,8 @@ class Sweep:
         lam = self.values("lam", points)
         chosen_lam = not np.isnan(lam[0])
         # Points that differ only in their noise or λ are one configuration.
-        keys = np.stack(
-            [self.values(n, points) for n in ("separation", "shift", "ratio", "lam")], 1
-        )
-        keys = np.nan_to_num(keys)
+        names = ("separation", "shift", "ratio", "lam")
+        keys = np.nan_to_num(np.stack([self.values(name, points) for name in names], 1))
         _, once, back = np.unique(keys[:, :3], axis=0, return_index=True, return_inverse=True)
         search = self.windows and not chosen_lam
         found = verdicts(design, positions[once], amplitudes[once], windows=search)
@@ -233,7 +174,8 @@ class Sweep:
         if chosen_lam:
             _, once, back = np.unique(keys, axis=0, return_index=True, return_inverse=True)
             there = at_lams(design, positions[once], amplitudes[once], lam[once, None])
-            window, decided, radius = (a[:, 0] for a in vars(there).values())
+            window, decided = there.right[:, 0], there.decided[:, 0]
+            radius = there.noise_radius[:, 0]
         back = back.ravel()
         figures |= {
             "window": window[back],
@@ -250,24 +192,3 @@ class Sweep:
                 design, positions[i], amplitudes[i], figures["lam"][i], noise[i], self.trials, rng
             )
         return figures
-
-
-def with_defaults(
-    layout: Layout, axes: dict[str, Array], fixed: dict[str, float], noisy: bool
-) -> tuple[dict[str, Array], dict[str, float]]:
-    """Return the parameters with every default filled in, and steps as the grids have them."""
-    single = len(layout.pattern.amplitudes) == 1
-    if single and ({"separation", "ratio"} & {*axes, *fixed}):
-        raise InputError("separation and ratio need at least two spikes")
-    defaults = {
-        "separation": None if single else layout.usual_separation,
-        "shift": USUAL_SHIFT if layout.pattern.first is None else None,
-        "step": layout.step,
-        "noise": layout.noise(None) if noisy else None,
-    }
-    fixed = {k: v for k, v in defaults.items() if v is not None and k not in axes} | fixed
-    if "step" in axes:
-        axes = axes | {"step": np.array([layout.rounded_step(h) for h in axes["step"].tolist()])}
-    else:
-        fixed["step"] = layout.rounded_step(fixed["step"])
-    return axes, {name: fixed[name] for name in PARAMETERS if name in fixed}

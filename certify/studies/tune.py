@@ -12,7 +12,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from certify import inputs
-from certify.certificates.check import FRAGILE_SHARE
 from certify.certificates.report import METHOD_NAMES
 from certify.designs.grid_design import GRID_METHODS
 from certify.errors import InputError
@@ -22,7 +21,8 @@ from certify.model.operator import Operator
 from certify.model.spikes import Spikes
 from certify.studies.layout import Layout, checked_shift
 from certify.studies.parallel import map_chunks
-from certify.studies.settings import OBJECTIVES, Setting, Signals, best_setting, measured
+from certify.studies.settings import OBJECTIVES, Setting, best_setting, measured
+from certify.studies.signals import Signals
 from certify.studies.tables import Table
 
 if TYPE_CHECKING:
@@ -32,14 +32,18 @@ TAUS = (0.4, 0.7, 1.0, 1.3, 1.6)
 # Success means the right cell, so a coarser grid asks less. The accuracy wanted bounds the step,
 # and these shares of that bound are tried.
 STEP_SHARES = (0.35, 0.5, 0.7, 1.0)
-# For amplitudes known exactly, the best λ is one that all but cancels them, whatever τ is.
 USUAL_SPREAD = 2.0
+# The share of signals grows with λ until the weakest spike is all but cancelled. Advice at that
+# cliff would lose any spike that is a little weaker than stated.
+USUAL_RETAINED = 0.25
 SEPARATIONS_IN_WIDTHS = (4, 8)
 MAX_CANDIDATES, MAX_SAMPLES = 10_000, 100_000
 REFINEMENTS, FINALISTS = 2, 3
 # The best of many settings is partly lucky. So the finalists compete on a new and larger sample,
 # and the winner is measured on a third.
 FINAL_FACTOR, FRESH_FACTOR = 4, 8
+
+Pair = tuple[float, float]  # τ and a step
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -55,6 +59,7 @@ class Tuning(Table):
         mean_radius: The mean noise radius at this λ, counting 0 for a signal that is lost.
         accuracy: How near its spike a cell's centre had to be. It bounds the steps tried.
         spread: The strongest signal of the class over the weakest.
+        retained: About the least share of an amplitude that λ had to leave.
         undecided: The share that rounding left undecided. It is not part of `share`.
         usual: The same figures for τ = 1 and the grid's own step, at their best λ.
         candidates: Every setting tried, with its figures on the search's signals.
@@ -75,18 +80,19 @@ class Tuning(Table):
     separation: tuple[float, float] | None
     shift: float
     spread: float
+    retained: float
     accuracy: float
     usual: Setting
     candidates: tuple[Setting, ...]
     _best: Setting
     _searched: tuple[str, ...]
-    _weakest: float
 
     def headline(self) -> str:
         method = METHOD_NAMES[self.method]
         if self.lam is None:
             doubt = " Rounding left some undecided." * (self.undecided > 0)
-            return f"No setting tried lets {method} recover any of these signals for sure.{doubt}"
+            keep = f", and retain {self.retained:.0%} of the weakest spike" * (self.retained > 0)
+            return f"No setting tried lets {method} surely recover these signals{keep}.{doubt}"
         if self.objective == "share" and not self.share:
             return f"At this noise {method} is never sure. It comes nearest at {self._best.name()}."
         return f"Run {method} with {self._best.name()}."
@@ -97,13 +103,17 @@ class Tuning(Table):
             apart = "separation " + " to ".join(f"{x:.4g}" for x in dict.fromkeys(self.separation))
         where = "anywhere" if self.shift == 0.5 else f"within {self.shift:g} steps of a grid point"
         strong = f", 1 to {self.spread:g} times the amplitudes" * (self.spread > 1)
+        keep = f" that retains {self.retained:.0%} of the weakest spike" * (self.retained > 0)
         rows = [
             ("signals", f"{apart}, {where}{strong}; noise of norm {self.noise:.4g}"),
             ("success", f"the right cells, which places a spike to within {self.step / 2:.3g}"),
             ("best", self._best.figures()),
             ("usual", f"{self.usual.name()}: {self.usual.figures()}"),
             ("grid", f"{self.grid!r}: {self.step / self.width:.3g} widths a step"),
-            ("searched", f"{len(self.candidates)} settings, for the largest {self.objective}"),
+            (
+                "searched",
+                f"{len(self.candidates)} settings, for the largest {self.objective}{keep}",
+            ),
         ]
         return rows + [("note", note) for note in self._notes()]
 
@@ -117,8 +127,6 @@ class Tuning(Table):
             yield f"the step is the coarsest tried for an accuracy of {self.accuracy:.3g}"
         if ends:
             yield f"at an end of the values tried: {' and '.join(ends)}"
-        if abs(self.lam / self._weakest - 1) < FRAGILE_SHARE:
-            yield "this λ nearly cancels the weakest spike: anything weaker is lost"
 
     def columns(self) -> dict[str, Any]:
         names = ("tau", "step", "lam", "share", "mean_radius", "undecided")
@@ -143,6 +151,7 @@ def tune(
     spikes: Spikes | None = None,
     separation: ArrayLike | None = None,
     spread: float = USUAL_SPREAD,
+    retained: float = USUAL_RETAINED,
     shift: float = 0.5,
     noise: float | None = None,
     tau: ArrayLike | None = None,
@@ -169,6 +178,8 @@ def tune(
         separation: Between neighbours, in the operator's units: one number, or a range
             (low, high). By default that of `spikes`, or else 4 to 8 widths.
         spread: Each signal is the pattern times a factor from 1 to this, log-uniformly.
+        retained: About the least share of an amplitude that λ must leave: λ is at most
+            1 − retained times the norm of the weakest spike's data. 0 allows any λ.
         shift: Draws each spike towards its grid point, to within this many steps. 0.5 is anywhere.
         noise: The Euclidean norm of the noise. By default 1% of that of the weakest spike's data.
         tau: The value or values to try. By default 0.4 to 1.6, refined about the best.
@@ -189,6 +200,8 @@ def tune(
     apart, generator = _separations(layout, separation), inputs.generator(rng)
     if (spread := inputs.real(spread, "spread")) < 1:
         raise InputError(f"spread is a ratio of 1 or more, not {spread:g}")
+    if (retained := inputs.positive(retained, "retained", or_zero=True)) >= 1:
+        raise InputError(f"retained is a share below 1, not {retained:g}")
     if step is not None and accuracy is not None:
         raise InputError("give step or accuracy, not both")
     draw = partial(
@@ -206,27 +219,28 @@ def tune(
     if len(taus) * len(steps) > MAX_CANDIDATES:
         raise InputError(f"at most {MAX_CANDIDATES:,} pairs of τ and step are tried")
     run = partial(map_chunks, executor=executor, progress=progress, label="Tuning")
-    tried: dict[tuple[float, float], Setting] = {}
+    tried: dict[Pair, Setting] = {}
 
-    def score(pair: tuple[float, float]) -> tuple[float, float]:
+    def at_best_lam(signals: Signals, pairs: list[Pair]) -> dict[Pair, Setting]:
+        best = partial(best_setting, signals, method, objective, retained)
+        return dict(zip(pairs, run(best, pairs), strict=True))
+
+    def score(pair: Pair) -> tuple[float, float]:
         return tried[pair].score(objective)
 
-    allowed: list[tuple[float, float]] = []
+    allowed: list[Pair] = []
     for _ in range(1 + REFINEMENTS):
         pairs = product(taus, map(layout.rounded_step, steps))
         allowed = list(dict.fromkeys([*allowed, *pairs]))
         new = [pair for pair in dict.fromkeys([*allowed, usual]) if pair not in tried]
-        tried.update(
-            zip(new, run(partial(best_setting, search, method, objective), new), strict=True)
-        )
+        tried |= at_best_lam(search, new)
         leader = max(allowed, key=score)
         taus = _halved(taus, leader[0]) if tau is None else taus
         steps = _halved(steps, leader[1]) if step is None else steps
     candidates = tuple(tried[pair] for pair in sorted(tried))
 
     finalists = list(dict.fromkeys([*sorted(allowed, key=score)[-FINALISTS:], usual]))
-    again = run(partial(best_setting, final, method, objective), finalists)
-    tried.update(zip(finalists, again, strict=True))
+    tried |= at_best_lam(final, finalists)
     winner = max((pair for pair in finalists if pair in allowed), key=score)
     best, habit = run(partial(measured, fresh, method), [tried[winner], tried[usual]])
     if usual in allowed and habit.score(objective) > best.score(objective):
@@ -241,6 +255,7 @@ def tune(
         separation=apart if len(layout.pattern.amplitudes) > 1 else None,
         shift=search.shift,
         spread=spread,
+        retained=retained,
         accuracy=accuracy,
         usual=habit,
         candidates=candidates,
@@ -248,7 +263,6 @@ def tune(
         _searched=tuple(
             n for i, n in enumerate(("tau", "step")) if len({p[i] for p in allowed}) > 1
         ),
-        _weakest=layout.weakest,
     )
 
 

@@ -1,5 +1,6 @@
 import csv
 import os
+import socket
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,7 @@ import sympy
 import tifffile
 
 import certify as ct
-from certify.cli import command
+from certify.cli import command, studies
 from certify.files.spikes import read_spikes
 
 BLURRED = ct.Spikes([12.3, 30.6], [2, -1])
@@ -167,6 +168,17 @@ def test_sweep_on_a_dask_cluster(certify):
         run = certify(f"{SWEEP} --scheduler {cluster.scheduler_address}")
         assert cluster.scheduler.n_tasks > 0
     assert run.json == certify(SWEEP).json
+
+
+def test_a_scheduler_that_does_not_answer_is_one_line(certify, monkeypatch):
+    pytest.importorskip("distributed")
+    monkeypatch.setattr(studies, "CONNECT_SECONDS", 0.2)
+    with socket.socket() as own:
+        own.bind(("127.0.0.1", 0))
+        address = "tcp://{}:{}".format(*own.getsockname())
+        certify(f"{SWEEP} --scheduler {address}").refuses(f"cannot reach the scheduler {address}")
+        own.listen()  # now it accepts, and stays silent
+        certify(f"{SWEEP} --scheduler {address}").refuses(f"cannot reach the scheduler {address}")
 
 
 def test_limit_passes_its_settings_on(certify):

@@ -46,6 +46,7 @@ def test_closer_spikes_that_work_do_not_set_the_limit(limit):
     assert "yes" in scan.verdict[scan.values < 0.6 * limit.separation]
     assert set(scan.verdict[scan.values >= limit.separation]) == {"yes"}
     assert "islands" in repr(limit)
+    assert scan.values[-1] == limit.max_separation <= 5
 
 
 def test_the_largest_shift_is_the_lassos_closed_form():
@@ -149,7 +150,7 @@ def test_it_plots_and_exports(limit):
         ({"noise": -1}, "noise"),
         ({"noise": 0.1, "method": "blasso"}, "vanishing"),
         ({"step": 1e-5}, "the scan"),
-        ({"max_separation": 1e300}, "the scan"),
+        ({"max_separation": 1e100}, "the scan"),
         ({"method": "cbp", "amplitudes": [1, -1]}, "positive"),
     ],
 )

@@ -9,6 +9,7 @@ import pytest
 import certify as ct
 from certify.certificates import analysis
 from certify.studies import sweep
+from certify.studies.store import blank_figures as blank
 
 KERNEL, GRID = ct.GaussianKernel(0.07), ct.Grid(0, 1.96, 29)
 FIGURE_5 = ct.Spikes([0.8575, 1.1375])
@@ -90,6 +91,14 @@ def test_the_success_rate_is_the_closed_forms():
     options = {"method": "lasso", "spikes": ct.Spikes([0], [9]), "lam": 1, "trials": 300}
     _, low, high = ct.phase_diagram(operator, ct.Grid(0, 1, 2), noise=[2], **options).success_rate()
     assert 0.25 < low[0] < 1 / 3 < high[0] < 0.42
+
+
+def test_a_design_that_fits_in_a_chunk_is_not_split(monkeypatch):
+    taus, chunks = np.linspace(0.5, 1.3, 30), []
+    monkeypatch.setattr(sweep.Sweep, "compute", lambda _, p: chunks.append(p) or blank(len(p)))
+    ct.phase_diagram(KERNEL, GRID, separation=np.linspace(0.1, 0.4, 200), tau=taus)
+    assert len(chunks) > 1
+    assert sum(len(np.unique(points % len(taus))) for points in chunks) == len(taus)
 
 
 def test_workers_change_nothing(monkeypatch):

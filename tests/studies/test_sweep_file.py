@@ -108,6 +108,14 @@ def test_other_files_are_refused_and_kept(tmp_path, content, cause):
     assert path.read_bytes() == content
 
 
+def test_a_file_that_another_json_tool_rewrote_still_opens(tmp_path):
+    lines = (json.loads(line) for line in STORED.read_bytes().splitlines())
+    path = tmp_path / "sweep.jsonl"
+    text = "\r\n".join(json.dumps(dict(reversed(line.items()))) for line in lines)
+    path.write_text(text, "utf-8-sig")
+    assert ct.PhaseDiagram.load(path).to_dict() == ct.PhaseDiagram.load(STORED).to_dict()
+
+
 def test_paths_that_cannot_be_files(tmp_path):
     for output in (tmp_path, tmp_path / "absent" / "sweep.jsonl", 3):
         with pytest.raises(ct.InputError, match=r"regular file|cannot write|path of a file"):

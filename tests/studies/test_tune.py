@@ -54,8 +54,16 @@ def test_the_solver_achieves_the_promised_share(tuning):
             design, ct.Spikes(x, np.full(2, 2 ** rng.random())), tuning.lam
         ).support
         hits.append(np.array_equal(support, np.abs(grid.points - x[:, None]).argmin(1)))
-    assert np.mean(hits) > tuning.share_interval[0] > 0.7
+    assert np.mean(hits) > tuning.share_interval[0] > 0.6
     assert tuning.share >= tuning.usual.share
+
+
+def test_the_advised_lam_leaves_a_quarter_of_the_weakest_spike(tuning):
+    weakest = ct.Spikes(tuning.grid.points[[5, 11]])
+    raw = ct.recover(KERNEL, weakest, tuning.grid, lam=tuning.lam, tau=tuning.tau).raw
+    assert len(raw) == 2
+    assert raw.amplitudes.min() > 0.249
+    assert ct.tune(KERNEL, retained=0, tau=1, step=1, samples=16).lam > 0.85
 
 
 def test_the_default_advice_uses_the_shift_and_a_cell_within_a_width(tuning):
@@ -120,6 +128,7 @@ def test_it_plots_and_exports(tuning):
         ({"step": [0, 1]}, "step"),
         ({"samples": 0}, "samples"),
         ({"spread": 0.5}, "spread"),
+        ({"retained": 1}, "retained"),
         ({"accuracy": 0.1, "step": 1}, "not both"),
         ({"method": "lasso", "tau": -1}, "tau"),
     ],
