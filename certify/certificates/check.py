@@ -76,6 +76,7 @@ def check(  # type: ignore[misc]
     if noise_norm is not None:
         noise_norm = inputs.positive(noise_norm, "noise_norm", or_zero=True)
     checked_taus(tau, operator.dimension)
+    rigorous = inputs.switch(rigorous, "rigorous")
     if method == "blasso":
         from certify.certificates.off_grid import check_off_grid
 
@@ -84,7 +85,7 @@ def check(  # type: ignore[misc]
         raise InputError(f"method {method!r} needs a grid; only 'blasso' works without one")
     design = GridDesign(operator, grid, method, tau)
     case = Case(design, spikes, best_placement(design, points[None], spikes.amplitudes[None]))
-    return _report(case, noise_norm, bool(rigorous), inputs.generator(rng))
+    return _report(case, noise_norm, rigorous, inputs.generator(rng))
 
 
 def _report(
