@@ -54,6 +54,7 @@ def recover(
     inputs.instance(operator, "operator", Operator)
     method = inputs.choice(method, "method", (*GRID_METHODS, *OFF_GRID_METHODS))
     checked_taus(tau, operator.dimension)
+    rigorous = inputs.switch(rigorous, "rigorous")
     if method in OFF_GRID_METHODS:
         from certify.recovery.off_grid import recover_off_grid
 
