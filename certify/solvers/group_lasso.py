@@ -169,7 +169,7 @@ def _problem(
     design: Design, observation: Observation, groups: object, weights: object, nonnegative: bool
 ) -> Problem:
     partition = as_groups(groups, design)
-    nonnegative = bool(nonnegative) or design.nonnegative
+    nonnegative = inputs.switch(nonnegative, "nonnegative") or design.nonnegative
     if nonnegative and partition.count != design.columns:
         raise InputError("a non-negative problem needs one column a group")
     checked = None if weights is None else partition.weights(weights)
