@@ -1,6 +1,7 @@
 """Maximum likelihood for a few emitters and a local background, on many small windows at once."""
 
-from dataclasses import dataclass, fields
+import math
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -51,7 +52,7 @@ class Windows:
         return round(self.data.shape[1] ** 0.5)
 
     def __getitem__(self, rows: Array) -> "Windows":
-        return Windows(*(getattr(self, field.name)[rows] for field in fields(self)))
+        return Windows(*(array[rows] for array in vars(self).values()))
 
     def deviance(self, model: Array) -> Array:
         """Return −2 log-likelihood by pixel, for Poisson noise shifted to have this variance."""
@@ -90,101 +91,85 @@ class Fit:
     levels: Array
 
 
-def fit(spot: Spot, windows: Windows, start: Array, tolerance: float) -> Fit:
-    """Minimise the deviance by Levenberg and Marquardt's steps, until one gains < `tolerance`.
+def fit(
+    spot: Spot, windows: Windows, start: Array, tolerance: float, goal: Array | float = np.inf
+) -> Fit:
+    """Minimise the cost by Levenberg and Marquardt's steps, until one would gain < `tolerance`.
 
-    Each window takes its own steps, so its result does not depend on the others.
+    Each window takes its own steps, so its result does not depend on the others. It gives up
+    once its steps are too small to bring the cost down to `goal`.
     """
-    levels = windows.patterns.shape[1]
-    emitters, level = start.copy(), np.zeros((len(start), levels))
-    jacobian, model, cost = _evaluate(spot, windows, emitters, level)
-    damping = np.full(len(start), 1e-3)
-    active, part = np.arange(len(start)), windows
+    n, own, levels = len(start), math.prod(start.shape[1:]), windows.patterns.shape[1]
+    low, high, stride = _limits(spot, windows, start.shape)
+    x = np.c_[start.reshape(n, own), np.zeros((n, levels))]
+    amplitudes = slice(AMPLITUDE, own, start.shape[2])
+    cost, model, hessian, gradient, unit = _evaluate(spot, windows, x, start.shape[1:])
+    damping, goal, eye = np.full(n, 1e-3), np.broadcast_to(goal, n), np.eye(own + levels)
+    active, part, gain = np.arange(n), windows, np.full(n, np.inf)
     for _ in range(MOST_STEPS):
-        hessian, gradient, unit = _normal_equations(
-            part, emitters[active], jacobian[active], model[active]
-        )
-        free = _free(part, emitters[active], gradient)
-        hessian *= free[:, None] & free[..., None]
-        damped = hessian + damping[active, None, None] * np.eye(hessian.shape[-1])
-        step = np.linalg.solve(damped, (gradient * free)[..., None])[..., 0]
-        promise = (step * gradient).sum(1)
-        step *= unit
-        trial: tuple[Array, ...] = (
-            _moved(spot, part, emitters[active], step),
-            level[active] + step[:, -levels:],
-        )
-        trial += _evaluate(spot, part, *trial)
-        gain = cost[active] - trial[-1]
-        better = gain > 0
-        for kept, new in zip((emitters, level, jacobian, model, cost), trial, strict=True):
-            kept[active[better]] = new[better]
-        damping[active] = np.where(
-            better, damping[active] / 5, np.maximum(damping[active] * 10, 0.01)
-        )
+        here, push, now = x[active], gradient[active], cost[active]
+        free = np.where(push < 0, here > low[active], here < high[active])
+        damped = hessian[active] * (free[:, None] & free[..., None])
+        damped += damping[active, None, None] * eye
+        step = np.linalg.solve(damped, (push * free)[..., None])[..., 0]
         # Where the model is far from the data, a small gain decides nothing.
-        unexplained = np.maximum(cost[active] / windows.size**2, 1)
-        going = np.where(better, gain, promise) > tolerance * unexplained**2
+        unexplained = np.maximum(now / model.shape[1], 1)
+        worthwhile = np.maximum(tolerance * unexplained**2, (now - goal[active]) / MOST_STEPS)
+        going = np.minimum((step * push).sum(1), gain[active]) > worthwhile
         if not going.any():
             break
         if not going.all():
-            active, part = active[going], part[going]
-    hessian, _, unit = _normal_equations(windows, emitters, jacobian, model)
+            active, part, here, step = active[going], part[going], here[going], step[going]
+        trial = here + np.clip(step * unit[active], -stride, stride)
+        trial[:, amplitudes] = np.maximum(trial[:, amplitudes], here[:, amplitudes] / 10)
+        trial = np.clip(trial, low[active], high[active])
+        state = trial, *_evaluate(spot, part, trial, start.shape[1:])
+        better = state[1] < cost[active]
+        gain[active] = np.where(better, cost[active] - state[1], np.inf)
+        for kept, new in zip((x, cost, model, hessian, gradient, unit), state, strict=True):
+            kept[active[better]] = new[better]
+        before = damping[active]
+        damping[active] = np.where(better, before / 5, np.maximum(before * 10, 0.01))
     errors = unit * np.sqrt(np.abs(np.diagonal(np.linalg.inv(hessian), axis1=1, axis2=2)))
-    worst = windows.deviance(model).max(1)
-    return Fit(emitters, errors[:, :-levels].reshape(emitters.shape), cost, worst, model, level)
+    emitters, errors = (values[:, :own].reshape(start.shape) for values in (x, errors))
+    return Fit(emitters, errors, cost, windows.deviance(model).max(1), model, x[:, own:])
 
 
-def _evaluate(spot: Spot, windows: Windows, emitters: Array, level: Array) -> tuple[Array, ...]:
-    """Return the Jacobian (n, parameter, pixel), with the patterns last; the model; the cost."""
-    n, k, p = emitters.shape
-    slopes = spot.jacobians(emitters, windows.corners[:, None], windows.size)
-    jacobian = np.concatenate([slopes.reshape(n, k * p, windows.size**2), windows.patterns], axis=1)
-    light = emitters[:, None, :, AMPLITUDE] @ jacobian[:, AMPLITUDE : k * p : p]
-    model = windows.others + (level[:, None] @ windows.patterns + light)[:, 0]
-    prior = ((emitters[..., WIDTH] - windows.width) / windows.spread) ** 2
-    return jacobian, model, windows.deviance(model).sum(1) + prior.sum(1)
+def _evaluate(spot: Spot, windows: Windows, x: Array, shape: tuple[int, ...]) -> tuple[Array, ...]:
+    """Return the cost, the model, the Fisher information, the score, and the unit of these two.
 
+    Each row of x holds emitters of this shape, then the patterns' levels. The unit gives the
+    information a diagonal of ones.
+    """
+    n, own = len(x), math.prod(shape)
+    slopes = spot.jacobians(x[:, :own].reshape(n, *shape), windows.corners[:, None], windows.size)
+    jacobian = np.concatenate([slopes.reshape(n, own, windows.size**2), windows.patterns], axis=1)
+    amplitudes, widths = slice(AMPLITUDE, own, shape[1]), np.arange(WIDTH, own, shape[1])
+    light = x[:, None, amplitudes] @ jacobian[:, amplitudes] + x[:, None, own:] @ windows.patterns
+    model = windows.others + light[:, 0]
+    unusual = (x[:, widths] - windows.width) / windows.spread
+    cost = windows.deviance(model).sum(1) + (unusual**2).sum(1)
 
-def _normal_equations(
-    windows: Windows, emitters: Array, jacobian: Array, model: Array
-) -> tuple[Array, Array, Array]:
-    """Return the Fisher information and the score, in the units that give it a unit diagonal."""
     weighted = jacobian * windows.precision(model)[:, None]
     hessian = weighted @ jacobian.swapaxes(1, 2)
     gradient = (weighted @ (windows.data - model)[..., None])[..., 0]
-    widths = np.arange(WIDTH, emitters[0].size, emitters.shape[2])
     hessian[:, widths, widths] += windows.spread**-2
-    gradient[:, widths] -= (emitters[..., WIDTH] - windows.width) / windows.spread**2
-    diagonal = np.diagonal(hessian, axis1=1, axis2=2)
+    gradient[:, widths] -= unusual / windows.spread
+    diagonal = hessian.diagonal(axis1=1, axis2=2)
     unit = 1 / np.sqrt(np.where(diagonal > 0, diagonal, 1))
-    scaled = hessian * unit[:, None] * unit[..., None] + RIDGE * np.eye(unit.shape[1])
-    return scaled, gradient * unit, unit
+    hessian = hessian * unit[:, None] * unit[..., None] + RIDGE * np.eye(x.shape[1])
+    return cost, model, hessian, gradient * unit, unit
 
 
-def _limits(windows: Windows, parameters: int) -> Array:
-    """Return the least and the greatest emitter (2, n, 1, parameters) of each window."""
-    limits = np.empty((2, len(windows.bounds), 1, parameters))
-    limits[..., AMPLITUDE] = np.reshape([0, np.inf], (2, 1, 1))
-    limits[..., POSITION] = windows.bounds.swapaxes(0, 1)[:, :, None]
-    limits[..., WIDTH] = np.reshape(WIDTH_RANGE, (2, 1, 1))
-    limits[..., STRETCH] = np.reshape([-MOST_STRETCH, MOST_STRETCH], (2, 1, 1, 1))
-    return limits
-
-
-def _free(windows: Windows, emitters: Array, gradient: Array) -> Array:
-    """Say which parameters are not pressed against a limit."""
-    low, high = _limits(windows, emitters.shape[2])
-    own = slice(emitters[0].size)
-    push = gradient[:, own].reshape(emitters.shape)
-    free = np.ones(gradient.shape, bool)
-    free[:, own] = np.where(push < 0, emitters > low, emitters < high).reshape(len(free), -1)
-    return free
-
-
-def _moved(spot: Spot, windows: Windows, emitters: Array, step: Array) -> Array:
-    """Take a step within the limits, of at most σ, that leaves a tenth of each amplitude."""
-    change = step[:, : emitters[0].size].reshape(emitters.shape).copy()
-    change[..., AMPLITUDE] = np.maximum(change[..., AMPLITUDE], -0.9 * emitters[..., AMPLITUDE])
-    change[..., POSITION] = np.clip(change[..., POSITION], -spot.sigma, spot.sigma)
-    return np.clip(emitters + change, *_limits(windows, emitters.shape[2]))
+def _limits(spot: Spot, windows: Windows, shape: tuple[int, ...]) -> tuple[Array, Array, Array]:
+    """Return the least and the greatest x of each window, and the longest step."""
+    n, k, p = shape
+    low, high, stride = np.full((3, n, k, p), np.inf)
+    low[..., AMPLITUDE] = 0
+    low[..., POSITION], high[..., POSITION] = windows.bounds[:, :1], windows.bounds[:, 1:]
+    low[..., WIDTH], high[..., WIDTH] = WIDTH_RANGE
+    low[..., STRETCH], high[..., STRETCH] = -MOST_STRETCH, MOST_STRETCH
+    stride[..., POSITION] = spot.sigma
+    unbounded = np.full(windows.patterns.shape[:2], np.inf)
+    low, high, stride = (limit.reshape(n, k * p) for limit in (low, high, stride))
+    return np.c_[low, -unbounded], np.c_[high, unbounded], np.c_[stride, unbounded][:1]

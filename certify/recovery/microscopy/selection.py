@@ -24,6 +24,8 @@ from certify.recovery.microscopy.spot import (
 # 300,000 σ² of frame. Beside a brighter emitter there is less room for chance, and it pays the
 # second for about one emitter in a thousand.
 PRICE, PRICE_BESIDE = 25.0, 16.0
+# An amplitude of this many standard errors pays four times the price, and is not put to the test.
+BEYOND_DOUBT = 10.0
 # Lengths in σ. Emitters this near are "beside" each other; this near, they are fitted together.
 BESIDE, TOGETHER = 3.0, 4.5
 MOST_TOGETHER = 4
@@ -137,15 +139,19 @@ def _best_moves(
             )
 
     cost = _priced(spot, kept)
-    fewer = fit(spot, windows, _without_first(spot, kept.emitters), ROUGH)
     rivals = _rivals(scene, groups, kept.emitters)
     ghost = _ghosts(spot, kept.emitters[:, :1], rivals, closest)[:, 0]
-    gains = cost - _priced(spot, fewer)
-    offer(np.arange(len(groups)), fewer, np.where(ghost, np.maximum(gains, ROUGH), gains))
+    faint = kept.emitters[:, 0, AMPLITUDE] < BEYOND_DOUBT * kept.errors[:, 0, AMPLITUDE]
+    rows = np.flatnonzero(ghost | faint | (kept.worst > PRICE))
+    if len(rows):
+        rest = _without_first(spot, kept.emitters[rows])
+        fewer = fit(spot, windows[rows], rest, ROUGH, np.where(ghost, np.inf, cost)[rows])
+        gains = cost[rows] - _priced(spot, fewer)
+        offer(rows, fewer, np.where(ghost[rows], np.maximum(gains, ROUGH), gains))
     if split:
         rows, halves = _split_first(spot, windows, kept)
         if len(rows):
-            more = fit(spot, windows[rows], halves, ROUGH)
+            more = fit(spot, windows[rows], halves, ROUGH, kept.cost[rows] - PRICE_BESIDE)
             rivals = _rivals(scene, groups[rows], more.emitters)
             haunted = _ghosts(spot, more.emitters, rivals, closest).any(1)
             offer(rows, more, np.where(haunted, 0, cost[rows] - _priced(spot, more)))

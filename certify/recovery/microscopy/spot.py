@@ -34,7 +34,7 @@ class Spot:
     """h(u, v) = Σₘ fₘ(u)·gₘ(v), of unit sum, with u and v in pixels from the emitter.
 
     Attributes:
-        tables: (axis, knot, value or slope, m): f and g at evenly spaced knots, 0 at both ends.
+        tables: (value or slope, axis, knot, m): f and g at evenly spaced knots, 0 at both ends.
         reach: The knots span ±reach.
         sigma: The width of the Gaussian that is as sharp as h.
         nominal: The σ to report for an emitter of the stated width: before pixels widen it.
@@ -47,7 +47,9 @@ class Spot:
 
     def images(self, emitters: Array, corners: Array, size: int) -> Array:
         """Return the emitters (..., 4) on the windows whose first pixels are `corners` (..., 2)."""
-        (f, _, _), (g, _, _) = self._profiles(emitters, corners, size)
+        u, shrink = _offsets(emitters, corners, size)
+        factors = self._factors(u)[0] * shrink[..., None]
+        f, g = factors[..., 0, :, :], factors[..., 1, :, :]
         return emitters[..., AMPLITUDE, None, None] * f @ g.swapaxes(-1, -2)
 
     def jacobians(self, emitters: Array, corners: Array, size: int) -> Array:
@@ -57,8 +59,12 @@ class Spot:
         """
         if emitters.shape[-1] > PARAMETERS:
             return self._stretched_jacobians(emitters, corners, size)
-        (f, f_shift, f_width), across = self._profiles(emitters, corners, size)
-        g, g_shift, g_width = (profile.swapaxes(-1, -2) for profile in across)
+        u, shrink = (part[..., None] for part in _offsets(emitters, corners, size))
+        value, slope = self._factors(u[..., 0]) * shrink
+        (f, g), (f_shift, g_shift), (f_width, g_width) = (
+            (both[..., 0, :, :], both[..., 1, :, :].swapaxes(-1, -2))
+            for both in (value, -slope * shrink, -value - u * slope)
+        )
         a = emitters[..., AMPLITUDE, None, None]
         terms = [f @ g, a * f_shift @ g, a * f @ g_shift, a * f_width @ g + a * f @ g_width]
         return np.stack(terms, axis=-3)
@@ -67,18 +73,6 @@ class Spot:
         """Return `jacobians` for a unit emitter in the middle of 2·half + 1 pixels."""
         return self.jacobians(np.array([1.0, half, half, 0]), np.zeros(2), 2 * half + 1)
 
-    def _profiles(self, emitters: Array, corners: Array, size: int) -> list[tuple[Array, ...]]:
-        """Return, by axis, the factors (..., size, m) and their slopes in position and width."""
-        shrink = np.exp(-emitters[..., WIDTH, None])
-        profiles: list[tuple[Array, ...]] = []
-        for axis in range(2):
-            u = (
-                (corners[..., axis] - emitters[..., ROW + axis])[..., None] + np.arange(size)
-            ) * shrink
-            value, slope = (part * shrink[..., None] for part in self._factors(axis, u))
-            profiles.append((value, -slope * shrink[..., None], -value - u[..., None] * slope))
-        return profiles
-
     def _stretched_jacobians(self, emitters: Array, corners: Array, size: int) -> Array:
         """Differentiate a·s²·h(s·M·(pixel − position)), where det M = 1 and s = exp(−width)."""
         a, row, column, width, plus, cross = np.moveaxis(emitters, -1, 0)[..., None, None]
@@ -86,7 +80,7 @@ class Spot:
         x = corners[..., 1:, None] + np.arange(size) - column
         s, even = np.exp(-width), np.sqrt(1 + plus**2 + cross**2)
         u, v = s * ((even - plus) * y - cross * x), s * ((even + plus) * x - cross * y)
-        (f, df), (g, dg) = self._factors(0, u), self._factors(1, v)
+        (f, df), (g, dg) = np.moveaxis(self._factors(np.stack([u, v], axis=-2)), -3, 0)
         h, du, dv = (np.einsum("...m,...m->...", *pair) for pair in [(f, g), (df, g), (f, dg)])
         h, du, dv = s**2 * h, a * s**3 * du, a * s**3 * dv
         outward = (du * y + dv * x) / even
@@ -100,14 +94,20 @@ class Spot:
         ]
         return np.stack(terms, axis=-3)
 
-    def _factors(self, axis: int, u: Array) -> tuple[Array, Array]:
-        """Return the factors (..., m) along one axis at u, and their slopes."""
-        table, last = self.tables[axis], self.tables.shape[1] - 1
-        knot = np.clip((u / self.reach + 1) * (last / 2), 0, last)
-        below = np.minimum(knot.astype(int), last - 1)
-        low, high = table.take(below, axis=0), table.take(below + 1, axis=0)
-        both = low + (knot - below)[..., None, None] * (high - low)
-        return both[..., 0, :], both[..., 1, :]
+    def _factors(self, u: Array) -> Array:
+        """Return the factors and their slopes (2, ..., axis, n, m) at u (..., axis, n)."""
+        _, count, terms = self.tables.shape[1:]
+        knot = np.clip((u / self.reach + 1) * ((count - 1) / 2), 0, count - 1)
+        below = np.minimum(knot.astype(int), count - 2)
+        table, index = self.tables.reshape(2, -1, terms), below + [[0], [count]]
+        low, high = table.take(index, axis=1), table.take(index + 1, axis=1)
+        return low + (knot - below)[..., None] * (high - low)
+
+
+def _offsets(emitters: Array, corners: Array, size: int) -> tuple[Array, Array]:
+    """Return u (..., axis, size) at a window's rows and columns, and the factor that shrank it."""
+    shrink = np.exp(-emitters[..., WIDTH, None, None])
+    return ((corners - emitters[..., POSITION])[..., None] + np.arange(size)) * shrink, shrink
 
 
 def halo(distances: Array) -> Array:
@@ -140,9 +140,9 @@ def _gaussian(sigma: float) -> Spot:
     edges = (_knots(reach, sigma) + np.array([[-0.5], [0.5]])) / sigma
     value = np.diff(special.ndtr(edges), axis=0)
     slope = np.diff(np.exp(-(edges**2) / 2), axis=0) / (sigma * math.sqrt(2 * math.pi))
-    table = np.stack([value.T, slope.T], axis=1)
-    table[[0, -1]] = 0
-    return Spot(np.stack([table, table]), reach, math.sqrt(sigma**2 + 1 / 12), sigma)
+    tables = np.stack([value, slope])[..., None].repeat(2, axis=1)
+    tables[:, :, [0, -1]] = 0
+    return Spot(tables, reach, math.sqrt(sigma**2 + 1 / 12), sigma)
 
 
 def _measured(psf: MeasuredPSF) -> Spot:
@@ -161,7 +161,7 @@ def _measured(psf: MeasuredPSF) -> Spot:
         first, weights = spline.taps(centre + _knots(reach, sigma), 1)
         columns = [spline.on_axes(factor, [first], [weights], 1) for factor in factors.T]
         tables.append(np.stack(columns, axis=-1))
-    return Spot(np.stack(tables), float(reach), sigma, sigma)
+    return Spot(np.array(tables).transpose(2, 0, 1, 3).copy(), float(reach), sigma, sigma)
 
 
 def _core_sigma(psf: MeasuredPSF) -> float:
