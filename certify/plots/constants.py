@@ -5,9 +5,9 @@ from matplotlib.axes import Axes
 
 from certify.model.kernel import Kernel
 from certify.plots.style import BLUE, GREY, SKY, VERMILION, canvas, literal
-from certify.proofs.constants import KernelConstants
-from certify.proofs.enclosure import ceiling_text
 from certify.proofs.hypotheses import far_curves
+from certify.proofs.kernel_report import KernelConstants
+from certify.proofs.outward import ceiling_text
 
 SHOWN_WIDTHS, SHOWN_RADII = 5, 1.5
 

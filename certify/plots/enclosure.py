@@ -8,7 +8,8 @@ from matplotlib.axes import Axes
 
 from certify.inputs import Array
 from certify.plots.style import BLUE, GREY, VERMILION, canvas, literal
-from certify.proofs.enclosure import Enclosure, ceiling_text
+from certify.proofs.enclosure import Enclosure
+from certify.proofs.outward import ceiling_text
 
 POINTS = 400
 TITLE_LENGTH = 70

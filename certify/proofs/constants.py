@@ -1,125 +1,35 @@
 """`kernel_constants`: Theorem 3's hypotheses for one kernel, proved or refuted."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import sympy as sp
 
 from certify import inputs
 from certify.arithmetic import balls
-from certify.display import Result
 from certify.errors import InputError
 from certify.model.kernel import Kernel
-from certify.proofs.enclosure import Enclosure, ceiling_text, floor_text, place
+from certify.proofs.enclosure import Enclosure, place
 from certify.proofs.envelope import Envelope, delta_min
+from certify.proofs.findings import Findings
 from certify.proofs.hypotheses import BUDGET, TAU, Hypotheses
-from certify.proofs.search import BITS, Side, decimal, round_down, round_up
+from certify.proofs.kernel_report import KernelConstants, Suggestion
+from certify.proofs.outward import (
+    BITS,
+    Side,
+    decimal,
+    round_down,
+    round_up,
+)
 from certify.proofs.shape import Shape
 from certify.proofs.supremum import enclose_formula
 from certify.proofs.theorem import Guarantee, Theorem
 from certify.symbolic.parser import exact, parse
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 LEMMA_5_GAMMA = "min(0.1, abs(1 - tau^2)/2)"
 # Beyond these, τ and lengths (in widths 1/k) say nothing more, and floats start to overflow.
 LEAST_RATIO, GREATEST_RATIO = 1e-6, 1e6
 # A suggestion shrinks Lemma 5's γ by these factors in turn.
 GAMMA_DIVISORS = 1, 2, 10, 100
-
-
-@dataclass(frozen=True)
-class Suggestion:
-    """Arguments of `kernel_constants` with which the hypotheses were proved."""
-
-    tau: Side
-    gamma: str
-    radius: float
-
-    def __str__(self) -> str:
-        return f"tau={self.tau}, gamma={self.gamma!r}, radius={self.radius!r}"
-
-
-@dataclass(frozen=True, repr=False, eq=False)
-class KernelConstants(Result):
-    """Theorem 3's hypotheses, for every τ of an interval and every |γ| up to a bound.
-
-    Attributes:
-        holds: True if they are all proved, False if one is refuted, None if undecided.
-        reason: The verdict in words.
-        failed: The names of the refuted ones: "tau", "near_k0", "near_k2", "far_k0", "far_k2".
-        radius: r, in the units of x.
-        far_k0: sup of K0 + 2γ|K1| over |x| ≥ r. It must be below 1.
-        far_k2: sup of K2 over |x| ≥ r. It must be below 1.
-        near_k0: inf of (K0″ + 2γ|K1″|)/K0″(0) over |x| ≤ r. It must be above 0. None if τ is out
-            of range.
-        near_k2: The same for K2″/K2″(0).
-        delta: The least δ proved for the near region, or None. It must be below 1.
-        mu: The greatest μ proved for the far region. It must be above 0.
-        shift: The largest shift τ²γ/k that γ allows at some τ of the interval.
-        delta_min: δ_min for `separation`, if that was given.
-        theorem: A separation, shift and grid step that imply (IC) at the least τ, or None. It uses
-            `separation` if that is enough, and otherwise the least one found.
-        separated: True if `separation` is enough for the theorem, and otherwise None.
-        suggestion: Unless `holds`, arguments that work, if any were found.
-    """
-
-    holds: bool | None
-    reason: str
-    failed: tuple[str, ...]
-    kernel: str
-    tau: Side
-    gamma: str
-    radius: float
-    far_k0: Enclosure
-    far_k2: Enclosure
-    near_k0: Enclosure | None
-    near_k2: Enclosure | None
-    delta: float | None
-    mu: float
-    shift: Enclosure
-    separation: float | None
-    delta_min: Enclosure | None
-    theorem: Guarantee | None
-    separated: bool | None
-    suggestion: Suggestion | None
-    _kernel: Kernel
-    _gamma: sp.Expr
-
-    def headline(self) -> str:
-        return self.reason
-
-    def rows(self) -> list[tuple[str, str]]:
-        low, high = self.tau
-        tau = f"τ = {low:.12g}" if low == high else f"τ in [{low:.12g}, {high:.12g}]"
-        rows = [("setting", f"{self.kernel}, {tau}, |γ| ≤ {self.gamma}, r = {self.radius:.12g}")]
-        for region, bounds in (
-            ("|x| ≥ r", (self.far_k0, self.far_k2)),
-            ("|x| ≤ r", (self.near_k0, self.near_k2)),
-        ):
-            rows += [
-                (region, f"{b.extremum} {b.formula} in {b.interval()}, at {place(b.where)}")
-                for b in bounds
-                if b is not None
-            ]
-        if self.holds and self.delta is not None:
-            rows += [
-                ("constants", f"δ = {ceiling_text(self.delta, 6)}, μ = {floor_text(self.mu, 6)}"),
-                ("shift", f"up to {floor_text(self.shift.lower, 6)}, at {place(self.shift.where)}"),
-            ]
-        if self.delta_min is not None:
-            rows.append(("δ_min", f"{self.delta_min.interval()} at separation {self.separation:g}"))
-        if self.theorem is not None:
-            rows.append(("theorem", self.theorem.conditions()))
-        return rows
-
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """Draw the worst K0 + 2γ|K1| and K2 over τ, with r and the proved level 1 − μ."""
-        from certify.plots.constants import plot_constants
-
-        return plot_constants(self, self._kernel, self._gamma, ax)
 
 
 def kernel_constants(
@@ -162,7 +72,7 @@ def kernel_constants(
             raise InputError(f"radius must be at most half the period, {shape.reach:g}")
 
         hypotheses = Hypotheses(shape, taus, bound)
-        proof = _Proof(hypotheses, hypotheses.plan()[0] if radius is None else radius)
+        proof = Findings(hypotheses, hypotheses.plan()[0] if radius is None else radius)
         holds, reason = proof.verdict(searched=radius is None)
         suggestion = None if holds else _suggest(shape, taus, gamma_text, bound)
         if suggestion is not None:
@@ -176,7 +86,7 @@ def kernel_constants(
         return KernelConstants(
             holds=holds,
             reason=reason + remark,
-            failed=tuple(name for name, (state, _) in proof.findings.items() if state is False),
+            failed=proof.failed,
             kernel=repr(kernel),
             tau=taus,
             gamma=gamma_text,
@@ -198,53 +108,8 @@ def kernel_constants(
         )
 
 
-class _Proof:
-    """Each hypothesis at one radius: whether it holds, and what to say if not."""
-
-    def __init__(self, hypotheses: Hypotheses, radius: float) -> None:
-        self.hypotheses, self.radius = hypotheses, radius
-        (low, high), fourth = hypotheses.tau, hypotheses.shape.fourth
-        excess = fourth * decimal(low) ** 2 - 1
-        in_range = False if high > 1 or excess <= 0 else True if excess > 0 else None
-        least = float(fourth.rsqrt())
-        self.findings = {"tau": (in_range, f"equation 26 needs {least:.6g} < τ ≤ 1")}
-        self.far = hypotheses.far(radius)
-        self.near = hypotheses.near(radius) if in_range else (None, None)
-        for name, ratio in zip(("near_k0", "near_k2"), self.near, strict=True):
-            if ratio is not None:
-                state = True if ratio.lower > 0 else False if ratio.upper <= 0 else None
-                self.findings[name] = state, _evidence("the near region", ratio, "above 0", state)
-        for name, far in zip(("far_k0", "far_k2"), self.far, strict=True):
-            state = True if far.upper < 1 else False if far.lower >= 1 else None
-            self.findings[name] = state, _evidence("the far region", far, "below 1", state)
-
-    def verdict(self, searched: bool = False) -> tuple[bool | None, str]:
-        """Combine the findings. If r was `searched` for, a no must cover every radius."""
-        failed = {name: text for name, (state, text) in self.findings.items() if state is False}
-        unknown = [text for state, text in self.findings.values() if state is None]
-        if not failed and not unknown:
-            return True, "Proved: Theorem 3's hypotheses hold."
-        if not failed:
-            return None, f"Theorem 3's hypotheses are undecided: {'; '.join(unknown)}."
-        details = failed.get("tau") or "; ".join(failed.values())
-        if not searched or "tau" in failed:
-            return False, f"Theorem 3's hypotheses are refuted: {details}."
-        # A near bound that fails at r fails for larger radii, and a far bound for smaller ones.
-        if {name.split("_")[0] for name in failed} == {"near", "far"}:
-            return False, f"Theorem 3's hypotheses are refuted for every radius: {details}."
-        return None, f"No radius was found for Theorem 3's hypotheses. At the one tried, {details}."
-
-
-def _evidence(region: str, bound: Enclosure, wanted: str, state: bool | None) -> str:
-    need = f"{region} needs {bound.formula} {wanted}"
-    if state is None:
-        return f"{need}, and its {bound.extremum} is in {bound.interval(7)}"
-    value = floor_text(bound.lower, 7) if bound.extremum == "sup" else ceiling_text(bound.upper, 7)
-    return f"{need}, but it reaches {value} at {place(bound.where)}"
-
-
 def _finish(
-    proof: _Proof, envelope: Envelope, separation: float | None
+    proof: Findings, envelope: Envelope, separation: float | None
 ) -> tuple[Guarantee | None, str]:
     """Return the explicit theorem at the least τ, and any remark on it."""
     given = proof.hypotheses
@@ -283,7 +148,7 @@ def _suggest(shape: Shape, taus: Side, gamma_text: str, gamma: sp.Expr) -> Sugge
     for choice, text, bound in candidates():
         hypotheses = Hypotheses(shape, choice, bound)
         planned, score = hypotheses.plan()
-        if score > 0 and _Proof(hypotheses, planned).verdict()[0]:
+        if score > 0 and Findings(hypotheses, planned).verdict()[0]:
             return Suggestion(choice, text, planned)
     return None
 

@@ -21,7 +21,8 @@ from certify.model.kernel import Kernel, TranslationInvariant
 from certify.model.measured_psf import MeasuredPSF
 from certify.model.operator import Operator
 from certify.model.product import Product
-from certify.proofs.search import Maximum, Side, maximize
+from certify.proofs.outward import Side
+from certify.proofs.search import Maximum, maximize
 
 TAYLOR_ORDER, LEAST_ORDER = 6, 3
 PIECEWISE = {"Abs", "sign", "Min", "Max"}

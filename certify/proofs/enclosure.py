@@ -1,37 +1,17 @@
 """What a prover returns: bounds on an extremum, and the verdict on a claimed bound."""
 
-import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 from typing import TYPE_CHECKING, Any
 
 from certify import inputs
 from certify.display import Result
 from certify.errors import InputError
-from certify.proofs.search import Maximum, Side
+from certify.proofs.outward import SHOWN_DIGITS, Side, ceiling_text, floor_text
+from certify.proofs.search import Maximum
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-SHOWN_DIGITS = 12
-
-
-def floor_text(x: float, digits: int = SHOWN_DIGITS) -> str:
-    """Return a lower bound as text, rounded down so that it stays one."""
-    return _rounded(x, digits, ROUND_FLOOR)
-
-
-def ceiling_text(x: float, digits: int = SHOWN_DIGITS) -> str:
-    """Return an upper bound as text, rounded up so that it stays one."""
-    return _rounded(x, digits, ROUND_CEILING)
-
-
-def _rounded(x: float, digits: int, rounding: str) -> str:
-    if math.isinf(x):
-        return "∞" if x > 0 else "-∞"
-    number = Context(digits, rounding).normalize(Decimal(repr(x)))
-    return f"{number:f}" if -5 < number.adjusted() < digits else f"{number:e}"
 
 
 def place(where: Mapping[str, float] | None) -> str:
@@ -141,6 +121,7 @@ class Enclosure(Result):
 
     def interval(self, digits: int = SHOWN_DIGITS) -> str:
         """Return the bounds as text, rounded outward."""
+        digits = inputs.whole(digits, "digits", least=1, most=1000)
         return f"[{floor_text(self.lower, digits)}, {ceiling_text(self.upper, digits)}]"
 
     def headline(self) -> str:

@@ -11,7 +11,8 @@ from flint import arb
 from certify.inputs import Array
 from certify.proofs.enclosure import Enclosure
 from certify.proofs.intervals import Interval
-from certify.proofs.search import Ball, Side, ball, centre, decimal, is_narrow, round_down, round_up
+from certify.proofs.outward import Ball, Side, ball, decimal, is_narrow, round_down, round_up
+from certify.proofs.search import centre
 from certify.proofs.shape import USED_ORDER, Shape
 
 ORDERS = range(USED_ORDER + 1)

@@ -16,12 +16,13 @@ from flint import arb
 from certify.arithmetic import balls
 from certify.inputs import Array
 from certify.model.kernel import Kernel
+from certify.proofs.compiled import Compiled
 from certify.proofs.enclosure import Enclosure
-from certify.proofs.formula import Compiled
 from certify.proofs.intervals import UNIT, Interval
+from certify.proofs.outward import BITS, Ball, Box, Side, ball, decimal
 from certify.proofs.ranges import span
 from certify.proofs.removable import value_at
-from certify.proofs.search import BITS, Ball, Box, Side, ball, decimal, maximize
+from certify.proofs.search import maximize
 from certify.proofs.shape import Shape, Squares
 from certify.symbolic.parser import symbol
 

@@ -10,7 +10,7 @@ from fractions import Fraction
 
 from flint import arb
 
-from certify.proofs.search import Ball, Side, decimal
+from certify.proofs.outward import Ball, Side, decimal
 
 ZERO, ONE, INFINITY = arb(0), arb(1), arb.pos_inf()
 # An interval that leaves a function's domain by this share of its width, or less, is taken to

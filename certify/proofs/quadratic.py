@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from flint import arb
 
-from certify.proofs.search import Ball
+from certify.proofs.outward import Ball
 
 Matrix = Sequence[Sequence[Ball]]
 

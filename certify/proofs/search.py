@@ -16,17 +16,22 @@ from flint import arb
 
 from certify.arithmetic import balls
 from certify.display import point
+from certify.proofs.outward import (
+    BITS,
+    Ball,
+    Box,
+    Side,
+    ball,
+    decimal,
+    is_narrow,
+    round_down,
+    round_up,
+)
 
-Ball = Any
-Side = tuple[float, float]
-Box = tuple[Side, ...]
 Point = tuple[float, ...]
 Function = Callable[[list[Ball]], Any]
 
-BITS = 128
 BUDGET = 150_000
-# Two floats rounded outward can't be asked to lie closer than this many spacings.
-LEAST_SPACINGS = 8
 # A supremum may be a limit at infinity, so an unbounded side is also sampled this far out.
 FAR_PROBE = 1e12
 # A `ceiling` is slow: where it did not help, it is tried again only after this many splits.
@@ -111,49 +116,6 @@ def maximize(
             if done or reason or top is None:
                 return Maximum(*bounds, search.where, done, reason, search.boxes, below)
             search.split()
-
-
-def decimal(x: float) -> Ball:
-    """Return the ball around the decimal that `x` prints as."""
-    return arb(repr(float(x)))
-
-
-def ball(side: Side) -> Ball:
-    """Return a ball that holds the interval."""
-    low, high = side
-    return decimal(low) if low == high else decimal(low).union(decimal(high))
-
-
-def meet(a: Ball, b: Ball) -> Ball:
-    """Combine two enclosures of one quantity, either of which may be NaN."""
-    if a.is_finite() and b.is_finite():
-        return a.intersection(b)
-    return a if a.is_finite() else b
-
-
-def round_up(x: Ball) -> float:
-    """Return a float above the whole ball, both as a binary number and as it prints."""
-    if x.is_nan():
-        return math.inf
-    top = x.upper()
-    nearest = float(top)
-    if nearest == math.inf or top == arb.neg_inf():
-        return nearest
-    if nearest == -math.inf:
-        return -sys.float_info.max
-    exact = top == nearest and decimal(nearest) == top
-    return nearest if exact else math.nextafter(nearest, math.inf)
-
-
-def round_down(x: Ball) -> float:
-    """Return a float below the whole ball."""
-    return 0.0 - round_up(-x)
-
-
-def is_narrow(lower: float, upper: float, tol: float) -> bool:
-    """Say whether two bounds are within `tol`, or as close as floats of their size get."""
-    width = upper - lower
-    return math.isfinite(width) and (width < tol or width <= LEAST_SPACINGS * math.ulp(upper))
 
 
 def centre(side: Side) -> float:

@@ -11,8 +11,8 @@ from flint import arb
 from certify.inputs import Array
 from certify.model.kernel import Kernel
 from certify.proofs.intervals import Interval
+from certify.proofs.outward import Ball, meet
 from certify.proofs.ranges import span
-from certify.proofs.search import Ball, meet
 
 # Theorem 3 uses κ̃₀ to κ̃₄. One more gives slopes, and two more tighten those by Taylor's theorem.
 USED_ORDER, TOP_ORDER = 4, 7

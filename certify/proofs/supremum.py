@@ -13,11 +13,10 @@ from certify.arithmetic import balls
 from certify.errors import InputError
 from certify.proofs.enclosure import Enclosure
 from certify.proofs.formula import Formula
-from certify.proofs.search import BITS, BUDGET, Box, Side, round_down, round_up
+from certify.proofs.outward import BITS, Box, Side, round_down, round_up
+from certify.proofs.search import BUDGET
 from certify.symbolic.parser import exact, name_of, parse, symbol
 from certify.symbolic.program import ball_constant
-
-__all__ = ["Enclosure", "enclose_formula", "supremum"]
 
 MAX_VARIABLES = 4
 MAX_BUDGET = 2_000_000  # boxes wait in memory, at about 600 bytes each

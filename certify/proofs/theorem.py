@@ -11,10 +11,9 @@ from flint import arb
 
 from certify.display import Result
 from certify.inputs import Array
-from certify.proofs.enclosure import ceiling_text, floor_text
 from certify.proofs.envelope import TABLE_REACH, Envelope
 from certify.proofs.hypotheses import Hypotheses
-from certify.proofs.search import Ball, decimal, round_down, round_up
+from certify.proofs.outward import Ball, ceiling_text, decimal, floor_text, round_down, round_up
 
 # The far region is bounded in this many shells around the nearest spike.
 SHELLS = 8

@@ -38,7 +38,6 @@ class Cells:
         self._coefficients = np.zeros((CELLS, len(scales), TERMS))
         # The highest order that each cell gives accurately. The last entry is for all x beyond.
         self._orders = np.append(np.full(CELLS, _UNKNOWN), -1)
-        self._piecewise = any(node.operation in ("abs", "sign", "max") for node in program.nodes)
 
     def evaluate(self, x: Array, order: int) -> tuple[Array, Array]:
         """Return which entries of x ≥ 0 are covered, and their derivatives (order + 1, n)."""
@@ -59,7 +58,7 @@ class Cells:
         for bits in _PRECISIONS:
             with balls.precision(bits):
                 centre, half = arb(cell * self.step), arb(self.step / 2)
-                if self._piecewise and self._has_kink(centre, half):
+                if self.program.has_kinks and self._has_kink(centre, half):
                     return -1
                 (terms,) = series.taylor(self.program, centre, length, one_sided=not cell)
                 if len(terms) < length:

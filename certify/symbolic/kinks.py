@@ -7,7 +7,7 @@ from flint import arb
 
 from certify.arithmetic import balls
 from certify.symbolic import series
-from certify.symbolic.program import Program
+from certify.symbolic.program import KINKS, Program
 
 # Kinks are sought among these multiples of the width.
 _SCAN = np.union1d(np.geomspace(1e-6, 1e6, 2000), np.linspace(0.01, 40, 4000))
@@ -23,7 +23,7 @@ def smoothness_at_kinks(program: Program, width: float, most: float, order: int)
     Jumps are sought up to derivative `order`.
     """
     for node in program.nodes:
-        if node.operation not in ("abs", "sign", "max"):
+        if node.operation not in KINKS:
             continue
         first, last = node.operands[0], node.operands[-1]
         switch = Program([first + last * -1 if node.operation == "max" else first])

@@ -28,6 +28,7 @@ from certify.inputs import Array
 from certify.symbolic.functions import FUNCTIONS
 from certify.symbolic.graph import Graph, Node, ancestors
 
+KINKS = "abs", "sign", "max"
 _BINARY = {"add": operator.add, "multiply": operator.mul}
 _GRAPH_LOCK = threading.Lock()  # programs are cached, and so shared between threads
 
@@ -79,6 +80,11 @@ class Program:
         """Whether any constant is complex."""
         constants = (node.constant for node in self.nodes if node.constant is not None)
         return any(np.iscomplexobj(float_constant(value)) for value in constants)
+
+    @cached_property
+    def has_kinks(self) -> bool:
+        """Whether any step is abs, sign, min or max."""
+        return any(node.operation in KINKS for node in self.nodes)
 
     @cached_property
     def divisors(self) -> list["Program"]:

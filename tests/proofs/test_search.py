@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from certify.arithmetic import balls
-from certify.proofs.enclosure import ceiling_text, floor_text
-from certify.proofs.search import centre, maximize, round_down, round_up
+from certify.proofs.outward import ceiling_text, floor_text, round_down, round_up
+from certify.proofs.search import centre, maximize
 
 
 def hump(point):
