@@ -1,7 +1,7 @@
 from .certificates.check import check as check
 from .certificates.group_check import GroupReport as GroupReport
 from .certificates.group_check import check_group_lasso as check_group_lasso
-from .certificates.off_grid import OffGridReport as OffGridReport
+from .certificates.off_grid.report import OffGridReport as OffGridReport
 from .certificates.report import Condition as Condition
 from .certificates.report import Report as Report
 from .certificates.theorem import Theorem2 as Theorem2
@@ -34,11 +34,11 @@ from .model.operator import Operator as Operator
 from .model.product import Product as Product
 from .model.spikes import Spikes as Spikes
 from .plots.style import plot_style as plot_style
-from .proofs.constants import KernelConstants as KernelConstants
-from .proofs.constants import Suggestion as Suggestion
 from .proofs.constants import kernel_constants as kernel_constants
+from .proofs.enclosure import Enclosure as Enclosure
 from .proofs.enclosure import Verdict as Verdict
-from .proofs.supremum import Enclosure as Enclosure
+from .proofs.kernel_report import KernelConstants as KernelConstants
+from .proofs.kernel_report import Suggestion as Suggestion
 from .proofs.supremum import supremum as supremum
 from .proofs.theorem import Guarantee as Guarantee
 from .recovery.localization import Localization as Localization

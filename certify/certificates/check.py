@@ -22,7 +22,7 @@ from certify.model.operator import Operator
 from certify.model.spikes import Spikes
 
 if TYPE_CHECKING:
-    from certify.certificates.off_grid import OffGridReport
+    from certify.certificates.off_grid.report import OffGridReport
 
 FRAGILE_SHARE = 0.05
 # Precision is also raised, where that is cheap, until the error bounds fall below these. The
@@ -78,7 +78,7 @@ def check(  # type: ignore[misc]
     checked_taus(tau, operator.dimension)
     rigorous = inputs.switch(rigorous, "rigorous")
     if method == "blasso":
-        from certify.certificates.off_grid import check_off_grid
+        from certify.certificates.off_grid.check import check_off_grid
 
         return check_off_grid(operator, spikes, grid, noise_norm=noise_norm, rigorous=rigorous)
     if grid is None:

@@ -9,7 +9,7 @@ from certify.certificates.report import VERDICTS
 from certify.plots.style import BLACK, BLUE, GREY, VERMILION, canvas
 
 if TYPE_CHECKING:
-    from certify.certificates.off_grid import OffGridReport
+    from certify.certificates.off_grid.report import OffGridReport
 
 CURVE_POINTS, IMAGE_POINTS = 1500, 80
 

@@ -8,9 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import certify as ct
-from certify import arithmetic
-from certify.certificates.off_grid_proof import prove
-from certify.certificates.vanishing import Vanishing
+from certify.certificates.off_grid.proof import prove
+from certify.certificates.off_grid.vanishing import vanishing
 from certify.solvers.gridless.region import Region
 
 GAUSSIAN, SAMPLES = ct.GaussianKernel(1), np.linspace(0, 1, 20)
@@ -65,9 +64,8 @@ def test_the_proof_the_search_and_the_solver_agree(operator, x, a, verdict):
 
 def test_the_proof_refutes_a_bad_certificate():
     spikes = ct.Spikes([0, 1], [1, -1])
-    with arithmetic.precision(128) as lift:
-        certificate = Vanishing(GAUSSIAN, spikes, lift, 128)
-        assert prove(certificate, spikes.positions, Region.of(GAUSSIAN, (-5, 5)), False).witness
+    with vanishing(GAUSSIAN, spikes, 128) as certificate:
+        assert prove(certificate, Region.of(GAUSSIAN, (-5, 5)), False).witness
 
 
 def test_close_positive_spikes_need_more_than_float64():

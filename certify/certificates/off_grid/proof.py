@@ -7,12 +7,11 @@ near the spikes and G < 0 elsewhere.
 import math
 from typing import NamedTuple
 
-from certify.certificates.vanishing import Vanishing
-from certify.inputs import Array
+from certify.certificates.off_grid.vanishing import Vanishing
 from certify.model.kernel import Kernel
 from certify.model.operator import factors
 from certify.proofs.dual_bound import ROUGH_ATOMS, Excess, taylor_order
-from certify.proofs.search import ball
+from certify.proofs.outward import ball
 from certify.solvers.gridless.region import Region
 
 MAX_HALVINGS = 200
@@ -27,18 +26,18 @@ class Attempt(NamedTuple):
     witness: tuple[float, ...] | None = None
 
 
-def prove(certificate: Vanishing, x: Array, region: Region, unbounded: bool) -> Attempt:
-    """Try to prove that |η_V| < 1 off the spikes x (s,) on the region.
+def prove(certificate: Vanishing, region: Region, whole_line: bool) -> Attempt:
+    """Try to prove that |η_V| < 1 off the spikes on the region.
 
-    With `unbounded`, the proof covers a kernel's whole line.
+    With `whole_line`, the proof for a kernel with no period covers its tails too.
     """
-    p = certificate.p
+    p, x = certificate.p, certificate.x[:, 0]
     if not taylor_order(p.operator):
         return Attempt(ROUGH_ATOMS)
     excess = Excess(p.operator, p.correlate, certificate.squared_norm[0])
     start, stop = float(region.start[0]), float(region.stop[0])
     kernel = factors(p.operator)[0]
-    if unbounded and isinstance(kernel, Kernel):
+    if whole_line and isinstance(kernel, Kernel) and kernel.period is None:
         reach = _tail(certificate, kernel, max(x.min() - start, stop - x.max()))
         if reach is None:
             return Attempt("the kernel's tail could not be bounded")

@@ -2,13 +2,10 @@
 
 import numpy as np
 
-from certify import arithmetic
-from certify.arithmetic import to_float
-from certify.certificates.vanishing import Vanishing
+from certify.certificates.off_grid.vanishing import Vanishing
 from certify.designs import frames
 from certify.display import point
 from certify.errors import InputError
-from certify.inputs import Array
 from certify.model.grid import Grid
 from certify.model.kernel import Kernel
 from certify.model.laplace import Laplace
@@ -26,12 +23,12 @@ STRIDE_GROWTH = 1.3
 MAX_STRIDES = 40
 
 
-def region_of(certificate: Vanishing, x: Array, grid: Grid | None) -> tuple[Region, bool]:
+def region_of(certificate: Vanishing, grid: Grid | None) -> tuple[Region, bool]:
     """Return where spikes may lie, and whether η_V has died down beyond its open sides.
 
     It is the grid's span, or else the operator's extent, or else as far as the spikes are felt.
     """
-    operator, width = certificate.p.operator, 1 / certificate.speed.min(0)
+    operator, x, width = certificate.p.operator, certificate.x, 1 / certificate.speed.min(0)
     extent = operator.extent
     if grid is not None:
         region = Region.of(operator, grid)
@@ -42,13 +39,13 @@ def region_of(certificate: Vanishing, x: Array, grid: Grid | None) -> tuple[Regi
     ends, quiet = [], True
     for axis, (known, factor) in enumerate(zip(extent, factors(operator), strict=True)):
         if known is None and isinstance(factor, Kernel):
-            (low, left), (high, right) = (_last_lobe(certificate, x, axis, s) for s in (-1, 1))
+            (low, left), (high, right) = (_last_lobe(certificate, axis, s) for s in (-1, 1))
             known, quiet = (low, high), quiet and left and right
         elif known is None:
             decays = isinstance(factor, Laplace) and x[:, axis].min() >= 0
             known = (
-                0.0 if decays else _last_change(certificate, x, axis, -1),
-                _last_change(certificate, x, axis, 1),
+                0.0 if decays else _last_change(certificate, axis, -1),
+                _last_change(certificate, axis, 1),
             )
         if operator.periods[axis] is None:  # η_V's conditions are for spikes off the walls
             room = 0.01 * width[axis]
@@ -57,22 +54,21 @@ def region_of(certificate: Vanishing, x: Array, grid: Grid | None) -> tuple[Regi
     return Region.of(operator, ends), quiet
 
 
-def _last_lobe(certificate: Vanishing, x: Array, axis: int, side: int) -> tuple[float, bool]:
+def _last_lobe(certificate: Vanishing, axis: int, side: int) -> tuple[float, bool]:
     """Return the point beyond which η_V stays faint along a kernel's axis, and whether it does."""
+    x = certificate.x
     edge, speed = side * (side * x[:, axis]).max(), certificate.speed[0, axis]
     lines = np.unique(np.where(np.arange(x.shape[1]) == axis, edge, x), axis=0)[:FAR_LINES]
-    points = (
-        lines[:, None] + np.outer(side * FAR_WIDTHS / speed, np.eye(x.shape[1])[axis])
-    ).reshape(-1, x.shape[1])
-    eta = certificate.p.eta(arithmetic.like(certificate.p.centres, points), 0)
-    loud = FAR_WIDTHS[(np.abs(to_float(eta)).reshape(len(lines), -1) > FAINT).any(0)].max(initial=0)
+    points = lines[:, None] + np.outer(side * FAR_WIDTHS / speed, np.eye(x.shape[1])[axis])
+    heights = certificate.rough_modulus(points.reshape(-1, x.shape[1])).reshape(len(lines), -1)
+    loud = FAR_WIDTHS[(heights > FAINT).any(0)].max(initial=0)
     limit = FAR_WIDTHS[-1] / 4
     return float(edge + side * (min(loud, limit) + LEAST_MARGIN) / speed), bool(loud < limit)
 
 
-def _last_change(certificate: Vanishing, x: Array, axis: int, side: int) -> float:
+def _last_change(certificate: Vanishing, axis: int, side: int) -> float:
     """Return the point beyond which the sampled atom keeps its shape, or is lost."""
-    operator, least = certificate.p.operator, certificate.speed[:, axis].min()
+    operator, x, least = certificate.p.operator, certificate.x, certificate.speed[:, axis].min()
     edge, stride, trial = side * (side * x[:, axis]).max(), 1 / least, x.copy()
     for _ in range(MAX_STRIDES):
         trial[:, axis] = edge + side * stride

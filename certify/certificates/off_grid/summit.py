@@ -7,7 +7,7 @@ import numpy as np
 
 from certify import arithmetic
 from certify.arithmetic import to_float
-from certify.certificates.vanishing import Vanishing
+from certify.certificates.off_grid.vanishing import Vanishing
 from certify.inputs import Array
 from certify.solvers.gridless.peaks import find_peaks
 from certify.solvers.gridless.scan import Scan
@@ -31,9 +31,11 @@ class Summit:
     sure: bool
 
 
-def summit(certificate: Vanishing, x: Array, scan: Scan) -> Summit:
-    """Return the highest |η_V| at a peak other than the spikes x, or above 1 beside one."""
-    p, region = certificate.p, scan.region
+def summit(certificate: Vanishing, scan: Scan) -> Summit:
+    """Return the highest |η_V| at a peak other than the spikes, or above 1 beside one."""
+    if not certificate.exists:
+        return Summit(np.nan, None, sure=bool(certificate.impossible))
+    p, x, region = certificate.p, certificate.x, scan.region
 
     def widths_apart(points: Array) -> Array:
         return np.asarray(

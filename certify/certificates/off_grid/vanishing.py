@@ -1,7 +1,8 @@
 """The vanishing-derivative certificate η_V of spikes off any grid, in floats or balls."""
 
-from collections.abc import Callable
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from certify import arithmetic
 from certify.arithmetic import to_float
 from certify.certificates import conditions
+from certify.certificates.analysis import LARGEST_MISS
 from certify.certificates.columns import ULPS_AN_ENTRY
 from certify.certificates.functions import DualVector
 from certify.designs import frames
@@ -18,6 +20,11 @@ from certify.model import taylor
 from certify.model.operator import Operator
 from certify.model.spikes import Spikes
 
+# With a larger bound on its error, η_V is not searched.
+LARGEST_ERROR = 1e-4
+# Up to this total size of its coefficients, floats give η_V to two digits or more.
+LARGEST_FLOAT_MASS = 1e10
+
 
 class Vanishing:
     """The shortest p with η(xᵢ) = sign(aᵢ) at which |η|² is stationary, where η = ⟨φ̂, p⟩.
@@ -26,17 +33,20 @@ class Vanishing:
     positions are real: asking more would give a longer p than the one that BLASSO's dual tends to.
 
     Attributes:
+        x: (s, d) the spikes' positions, in floats.
         p: The dual vector.
         squared_norm: ‖p‖².
         error: A bound on the rounding error of η; ∞ if this precision cannot resolve it.
-        miss: How far η is from its conditions, which is 0 unless they are dependent.
+        singular: Whether the conditions on η are dependent.
+        impossible: Whether they then contradict one another.
+        exists: Whether η meets them and is accurate enough to search.
         speed: (s, d) the inverse of the kernel's width at each spike, in floats.
     """
 
     def __init__(
         self, operator: Operator, spikes: Spikes, lift: Callable[[Any], Array], bits: int
     ) -> None:
-        self.bits, x = bits, lift(spikes.points)
+        self.bits, self.x, x = bits, spikes.points, lift(spikes.points)
         local = frames.geometry(operator, x)
         self.speed = np.sqrt(np.diagonal(to_float(local.metric), axis1=1, axis2=2))
         signs = lift(spikes.amplitudes) / abs(lift(spikes.amplitudes))
@@ -62,13 +72,21 @@ class Vanishing:
         self.p = DualVector(operator, x, weights, 1)
         self.squared_norm = (u * targets).sum(keepdims=True)
         self.error = float(found.error[0] + arithmetic.radius(u).sum())
-        self.miss, self.singular = float(found.miss[0]), bool(inverse.singular[0])
+        self.singular, self.impossible = bool(inverse.singular[0]), found.miss[0] > LARGEST_MISS
+        self.exists = self.error <= LARGEST_ERROR and not self.impossible
+        self._mass = float(np.abs(to_float(u)).sum())
 
-    @cached_property
     def injectivity(self) -> tuple[conditions.Injectivity, int]:
-        """Whether the atoms and their tangents are independent, and the spike that is least so."""
+        """Say whether the atoms and their tangents are independent, and which spike least so."""
         found = conditions.injectivity(self._gram, self._rounding, self._kernel)
         return found, found.weakest // self._width
+
+    def rough_modulus(self, x: Array) -> Array:
+        """Return |η| at the floats x (n, d) to about two digits, in floats where they can."""
+        p = self.p
+        if self._mass < LARGEST_FLOAT_MASS:
+            p = replace(p, centres=self.x, weights=to_float(p.weights))
+        return np.abs(to_float(p.eta(arithmetic.like(p.centres, x), 0)[:, 0]))
 
     def margins(self, x: Array) -> tuple[Array, Array]:
         """Return 1 − |η| at the floats x (n, d), and bounds on its error."""
@@ -79,12 +97,16 @@ class Vanishing:
         """Return the least eigenvalue of −∇²|η| at each spike in widths⁻², and an error bound."""
         dimension, eta = self.p.operator.dimension, self.p.eta(self.p.centres, 2)
         square = arithmetic.real(taylor.product(arithmetic.conj(eta), eta, dimension, 2))
-        bend = (
-            -taylor.tensor(square, dimension, 2)
-            / 2
-            / (self.speed[:, :, None] * self.speed[:, None])
-        )
+        in_widths = self.speed[:, :, None] * self.speed[:, None]
+        bend = -taylor.tensor(square, dimension, 2) / (2 * in_widths)
         # eigvalsh is off by the rounding of the largest entry; ‖φ̂″‖ is a few widths⁻².
         error = 10 * self.error + dimension * arithmetic.radius(bend).max()
         error += 8 * np.finfo(float).eps * np.abs(to_float(bend)).max() * (dimension > 1)
         return np.linalg.eigvalsh(np.nan_to_num(to_float(bend)))[:, 0], float(error)
+
+
+@contextmanager
+def vanishing(operator: Operator, spikes: Spikes, bits: int) -> Iterator[Vanishing]:
+    """Work with the spikes' η_V at this precision."""
+    with arithmetic.precision(bits) as lift:
+        yield Vanishing(operator, spikes, lift, bits)
