@@ -116,3 +116,18 @@ def test_extreme_scales():
     for scale in (1e170, 1e-170):
         with pytest.raises(ct.InputError, match="norms must be"):
             ct.check_group_lasso(matrix * scale, [1, 2, 3, 4, 0, 0], 2)
+
+
+def test_a_large_decided_problem_spends_no_balls_on_digits(monkeypatch):
+    rng = np.random.default_rng(0)
+    matrix = rng.normal(size=(400, 1)) + 0.05 * rng.normal(size=(400, 600))
+    z, labels = np.r_[rng.normal(size=150), np.zeros(450)], np.arange(600) // 2
+    monkeypatch.setattr("certify.arithmetic._balls", lambda: pytest.fail("balls were used"))
+    report = ct.check_group_lasso(matrix, z, labels)
+    assert report.ic.value == pytest.approx(textbook(matrix, z, labels)[1], rel=1e-9)
+
+
+def test_labels_may_be_any_strings():
+    labels = np.array(["b", "a", "b"], object)
+    report = ct.check_group_lasso([[1, 0.5, 0], [0, 0, 1]], [1, 0, 0], labels)
+    assert (report.ic.worst, report.nullspace.worst, report.ic.value) == ("a", "b", 0.5)
