@@ -31,7 +31,7 @@ def check_provable(scan: Scan, data: Signal) -> None:
 def prove_feasible(scan: Scan, residual: Signal, bound: float) -> bool | None:
     """Decide whether |⟨φ̂(x), residual⟩| ≤ bound·(1 + MARGIN) throughout the region."""
     from certify.proofs.dual_bound import Excess
-    from certify.proofs.search import BITS
+    from certify.proofs.outward import BITS
 
     operator, scale = scan.operator, bound * (1 + MARGIN)
     with arithmetic.precision(BITS) as lift:
