@@ -54,24 +54,26 @@ def trial(operator: ct.Operator, width: float, count: int, method: str, rng) -> 
     exact = ct.match(clean.spikes, truth, 1e-5 * width, operator.periods)
     near = ct.match(noisy.spikes, truth, width / 2, operator.periods)
     outcomes = [exact.jaccard == 1, near.jaccard == 1, len(near.missed) > 0, len(empty.spikes) > 0]
-    return [*outcomes, noisy.noise_std / STD]
+    return [*outcomes, noisy.misfit is not None, noisy.noise_std / STD]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--trials", type=int, default=25)
-    parser.add_argument("--method", choices=["sr-lasso", "lasso"], default="sr-lasso")
+    parser.add_argument(
+        "--method", choices=["sr-lasso", "lasso", "blasso", "cblasso"], default="sr-lasso"
+    )
     arguments = parser.parse_args()
     rng = np.random.default_rng(arguments.seed)
     print("| Problem | Spikes | Right, no noise | Right, noisy | Any missed, noisy ", end="")
-    print("| Alarms on pure noise | Median σ̂/σ |\n|" + "---|" * 7)
+    print("| Alarms on pure noise | `misfit`, noisy | Median σ̂/σ |\n|" + "---|" * 8)
     for name, problem in PROBLEMS.items():
         results = np.array(
             [trial(*problem, arguments.method, rng) for _ in range(arguments.trials)]
         )
-        shares = " | ".join(f"{share:.0%}" for share in results[:, :4].mean(axis=0))
-        print(f"| {name} | {problem[2]} | {shares} | {np.median(results[:, 4]):.2f} |", flush=True)
+        shares = " | ".join(f"{share:.0%}" for share in results[:, :5].mean(axis=0))
+        print(f"| {name} | {problem[2]} | {shares} | {np.median(results[:, 5]):.2f} |", flush=True)
 
 
 if __name__ == "__main__":

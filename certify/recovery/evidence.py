@@ -43,6 +43,10 @@ class Evidence:
         """Return σ, as given or as estimated from ‖r‖² = `energy`."""
         return math.sqrt(energy / self.freedom(count)) if self.std is None else self.std
 
+    def is_rounding(self, energy: float) -> bool:
+        """Say whether a residual of this ‖r‖² is rounding error."""
+        return energy <= self.size * self.floor**2
+
     def unit(self, count: int) -> float:
         """Return the change in cost when ‖r‖² changes by σ²."""
         return 1 / self.freedom(count) if self.std is None else 1.0
@@ -53,8 +57,17 @@ class Evidence:
             return math.inf
         if self.std is not None:
             return energy / max(self.std, self.floor) ** 2 + self.threshold**2 * count
-        prices = self.threshold**2 / (self.size - self.unknowns * np.arange(1, count + 1))
-        return math.log(energy + self.size * self.floor**2) + float(prices.sum())
+        return math.log(energy + self.size * self.floor**2) + self._price(count)
+
+    def energy_at(self, cost: float, count: int) -> float:
+        """Return the ‖r‖² at which `count` spikes have this cost."""
+        if self.std is not None:
+            return (cost - self.threshold**2 * count) * max(self.std, self.floor) ** 2
+        return math.exp(cost - self._price(count)) - self.size * self.floor**2
+
+    def _price(self, count: int) -> float:
+        freedoms = np.maximum(self.size - self.unknowns * np.arange(1, count + 1), 1)
+        return self.threshold**2 * float((1 / freedoms).sum())
 
     def worth(self, energy: float, count: int, step: int) -> float:
         """Return the change in ‖r‖² that one spike more (`step` = 1) or less (−1) is worth."""

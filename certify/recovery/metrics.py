@@ -1,5 +1,6 @@
 """How far an estimate is from the truth."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ from certify.model.operator import CHUNK_ENTRIES
 from certify.model.spikes import Spikes
 from certify.recovery import neighbours
 
-# `mmd` visits every pair of spikes: about a minute at this many.
+# Beyond one dimension, `mmd` visits every pair of spikes: about a minute at this many.
 MAX_MMD_SPIKES = 100_000
 MAX_CANDIDATE_PAIRS = 10_000_000
 
@@ -25,12 +26,28 @@ def mmd(first: Spikes, second: Spikes) -> float:
     The weights w are the first measure's amplitudes and minus the second's, real or complex.
     Distances are Euclidean, in the units of the positions, and do not wrap around.
     """
+    points = np.concatenate(_points(first, second))
+    w = np.concatenate([first.amplitudes, -second.amplitudes])
+    return _mmd_on_a_line(points[:, 0], w) if points.shape[1] == 1 else _mmd_by_pairs(points, w)
+
+
+def _mmd_on_a_line(x: Array, w: Array) -> float:
+    """Return Σₖ (1 − exp(−2(xₖ₊₁ − xₖ)))·|Sₖ|² for sorted x, where Sₖ = Σᵢ≤ₖ wᵢ exp(xᵢ − xₖ)."""
+    order = np.argsort(x)
+    gaps = np.diff(x[order], prepend=-np.inf, append=np.inf) if len(x) else np.zeros(1)
+    terms = zip(np.exp(-gaps[:-1]).tolist(), w[order].tolist(), strict=True)
+    sums = itertools.accumulate(terms, lambda total, term: total * term[0] + term[1], initial=0.0)
+    return float(np.abs(list(sums)) ** 2 @ -np.expm1(-2 * gaps))
+
+
+def _mmd_by_pairs(points: Array, w: Array) -> float:
     from scipy.spatial.distance import cdist
 
-    points = np.concatenate(_points(first, second))
     if len(points) > MAX_MMD_SPIKES:
-        raise InputError(f"mmd takes at most {MAX_MMD_SPIKES:,} spikes, not {len(points):,}")
-    w = np.concatenate([first.amplitudes, -second.amplitudes])
+        raise InputError(
+            f"beyond one dimension, mmd takes at most {MAX_MMD_SPIKES:,} spikes, "
+            f"not {len(points):,}"
+        )
     # With k = 1 + expm1(−distance), nearly equal measures do not cancel to rounding error.
     total = abs(w.sum()) ** 2
     for rows in np.array_split(np.arange(len(w)), 1 + len(w) ** 2 // CHUNK_ENTRIES):

@@ -68,6 +68,8 @@ def removals(scene: Scene, fit: Fit, level: float) -> Moves:
         return Moves(sizes**2, np.zeros((len(fit), 2), int), fit.x, 0 * fit.c)
     distances, near = scene.ruler.nearest(fit.x, fit.x, NEIGHBOURS + 1)
     rows = np.flatnonzero((distances[:, 1] < CROWDED) | (sizes < 3 * level))
+    if not len(rows):
+        return Moves(sizes[:0], near[:0, :2], fit.x[:0], fit.c[:0])
     pair, others, merges = near[rows, :2], near[rows, 2:], distances[rows, 1] < MERGE_REACH
     own, other = pair.T
     share = merges * sizes[own] / np.maximum(sizes[pair].sum(1), np.finfo(float).tiny)

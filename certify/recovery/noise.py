@@ -1,4 +1,4 @@
-"""The level of white Gaussian noise, and how high its correlation with the atoms reaches."""
+"""The level of white Gaussian noise, estimated with no fit."""
 
 import math
 
@@ -8,14 +8,22 @@ from scipy import special
 from certify import inputs
 from certify.errors import InputError
 from certify.inputs import Array
+from certify.model.damped import DampedLines
+from certify.model.fourier import Fourier
 from certify.model.operator import Operator
+from certify.recovery.rice import NoiseModel
+from certify.solvers.gridless.signal import Samples, Signal
 
 # The share of the coefficients that `robust_noise_std` takes to hold noise alone.
 QUIET_SHARE = 0.3
 # Along a shorter axis, a taper costs more samples than it saves from leakage.
 LEAST_TAPERED_LENGTH = 8
-# Thresholds are looked up among these multiples of σ. The last has a tail below 1e-300.
-LEVELS = np.geomspace(0.05, 40, 200)
+# White noise has a quiet part below this share of its level about once in 1,000 times.
+MASKED_SHARE = 0.4
+# With fewer samples than the second number a quantile is rough, and is taken this much higher.
+LEAST_SAMPLES, FEW_SAMPLES, FEW_SAMPLES_CAUTION = 7, 32, 8
+# The same for a Hankel matrix's low singular values, which are looked at up to this many samples.
+HANKEL_CAUTION, MAX_HANKEL_SAMPLES = 16, 128
 
 
 def false_alarm_rate(value: object) -> float:
@@ -54,36 +62,21 @@ def _quantile_std(values: Array, parts: int) -> float:
     return float(quantile / math.sqrt(special.chdtri(parts, 1 - QUIET_SHARE)))
 
 
-def threshold(
-    lengths: Array, periodic: tuple[bool, ...], freedom: int, rate: float, points: float = math.inf
-) -> float:
-    """Return u with P(max over a box of a smooth χ field > u) ≈ rate.
-
-    The probability is the expected Euler characteristic of the set above u (in 1-D, Rice's
-    formula), or the union bound over `points` grid points if that is lower.
-
-    Args:
-        lengths: The box's sides, in kernel widths.
-        periodic: Which sides wrap around.
-        freedom: The number of real unit Gaussians whose norm the field is.
-        rate: The probability of a false alarm.
-        points: The number of points at which the field is seen.
-    """
-    volumes = np.ones(1)
-    for length, wraps in zip(lengths, periodic, strict=True):
-        volumes = np.convolve(volumes, [0.0 if wraps else 1.0, length])
-    tail = special.chdtrc(freedom, LEVELS**2)
-    # The j-th density is (2π)^(−j/2)·(−d/du)^j of the tail: a polynomial times exp(−u²/2).
-    powers = np.arange(freedom + len(lengths))
-    factor = np.zeros(len(powers))
-    factor[freedom - 1] = 2 ** (1 - freedom / 2) / math.gamma(freedom / 2)
-    expected = volumes[0] * tail
-    for j, volume in enumerate(volumes[1:], start=1):
-        density = np.polyval(factor[::-1], LEVELS) * np.exp(-(LEVELS**2) / 2)
-        expected = expected + volume * density / (2 * math.pi) ** (j / 2)
-        factor = np.roll(factor, 1) - np.roll(factor * powers, -1)
-    # The expansion holds at high levels; lower down it must not fall again.
-    expected = np.maximum.accumulate(np.maximum(expected, tail)[::-1])
-    chance = np.minimum(-np.expm1(-expected), min(points, 1e300) * tail[::-1])
-    logs = np.log(np.maximum(chance, np.finfo(float).tiny))
-    return float(np.interp(math.log(rate), logs, LEVELS[::-1]))
+def hidden_noise_std(residual: Signal, model: NoiseModel, std: float) -> float | None:
+    """Return a bound on the noise under a residual of deviation `std`, if it is far from white."""
+    if not isinstance(residual, Samples) or len(residual.values) < LEAST_SAMPLES:
+        return None
+    values, operator = (
+        residual.values.real if model.mirrored else residual.values,
+        residual.operator,
+    )
+    quiet = robust_noise_std(operator, values)
+    quiet *= FEW_SAMPLES_CAUTION if len(values) < FEW_SAMPLES else 1
+    if isinstance(operator, Fourier | DampedLines) and len(values) <= MAX_HANKEL_SAMPLES:
+        # Short records leak everywhere, but s regularly sampled waves still have rank s.
+        rows = (len(values) + 1) // 2
+        hankel = np.lib.stride_tricks.sliding_window_view(values, rows)
+        low = np.linalg.svd(hankel, compute_uv=False)[-max(2, rows // 5)]
+        quiet = min(quiet, HANKEL_CAUTION * low / math.sqrt(2 * rows))
+    quiet *= model.copies  # real numbers in disguise are small more often
+    return quiet if quiet < MASKED_SHARE * std else None

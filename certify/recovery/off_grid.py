@@ -13,6 +13,7 @@ from certify.model.operator import Operator
 from certify.model.spikes import Spikes
 from certify.recovery import feasibility, neighbours, noise
 from certify.recovery.default_grid import default_grid
+from certify.recovery.misfit import misfit
 from certify.recovery.off_grid_problem import FIRST_NOISELESS_LEVEL, Problem
 from certify.recovery.off_grid_result import OffGridRecovery
 from certify.recovery.rice import NoiseModel
@@ -32,25 +33,21 @@ BOX_POINTS = 5
 def recover_off_grid(
     operator: Operator,
     y: ArrayLike | Spikes,
-    grid: Grid | None = None,
-    *,
+    grid: Grid | None,
     method: str,
-    lam: float | None = None,
-    false_alarm: float = 0.05,
-    noise_std: float | None = None,
-    tol: float | None = None,
-    rigorous: bool = False,
+    lam: float | None,
+    false_alarm: float,
+    std: float | None,
+    tol: float,
+    rigorous: bool,
 ) -> OffGridRecovery:
     """Minimise ½‖r‖² + λ‖μ‖ (`blasso`), ‖r‖ + λ‖μ‖ (`cblasso`), or ‖μ‖ with r = 0 (`bme`).
 
     Here r = y − Φμ, and ‖μ‖ sums the moduli of the coefficients of unit-norm atoms. The arguments
-    are those of `certify.recover`.
+    are those of `recover`.
     """
-    method = inputs.choice(method, "method", ("blasso", "cblasso", "bme"))
     if method == "bme" and lam is not None:
         raise InputError("the minimal extrapolation fits the data exactly, and takes no lam")
-    lam = None if lam is None else inputs.positive(lam, "lam")
-    std = None if noise_std is None else inputs.positive(noise_std, "noise_std", or_zero=True)
     problem = Problem(_scan(operator, y, grid), y, false_alarm, tol)
     if rigorous:
         feasibility.check_provable(problem.scan, problem.data)
@@ -59,15 +56,14 @@ def recover_off_grid(
     may_spill = method != "bme" and not isinstance(y, Spikes)
     own = problem.inside(grid, std) if may_spill and grid is not None else problem
     used, solution = own.solve(method, lam, std)
-    fit = own.best(method, used, solution)
-    estimated = own.std(fit)
+    fit, judge = own.best(method, used, solution), own
     if may_spill and problem.covers_samples and problem.touches_wall(fit):
         # A source just beyond the samples still shows in them.
         whole = problem.widened(grid or default_grid(operator, None))
         freer = whole.best(method, *whole.solve(method, lam, std))
         gain = fit.residual.norm**2 - freer.residual.norm**2
         if gain > whole.doubt(freer) ** 2:
-            fit, estimated = freer, whole.std(freer)
+            fit, judge = freer, whole
     if own is not problem and lam is None and problem.top:
         # Lower down, `raw` would imitate the sources outside with a swarm.
         used = max(solution.level, FIRST_NOISELESS_LEVEL * problem.top)
@@ -77,8 +73,9 @@ def recover_off_grid(
             solution = problem.cblasso(used, solution.fit)
     elif own is not problem:
         used, solution = problem.solve(method, lam, std)
-    std = estimated if std is None else std
-    return _result(problem, grid, method, used, solution, fit, std, rigorous)
+    std = judge.std(fit) if std is None else std
+    doubt = misfit(judge.scene, judge.noise, fit, isinstance(y, Spikes))
+    return _result(problem, grid, method, used, solution, fit, std, doubt, rigorous)
 
 
 @one_thread
@@ -128,8 +125,8 @@ def rice_lam(
     inputs.instance(operator, "operator", Operator)
     if operator.shape is None:
         raise InputError(f"{operator!r} has no samples, and so no noise")
-    is_real = not operator.is_complex if real is None else real
-    example = np.full(math.prod(operator.shape), 1.0 if is_real else 1j)
+    is_real = not operator.is_complex if real is None else inputs.switch(real, "real")
+    example = np.full(math.prod(operator.shape), 1.0 if is_real else 1 + 1j)
     model = NoiseModel(_scan(operator, example, grid), example)
     return model.lam(noise.false_alarm_rate(false_alarm))
 
@@ -173,6 +170,7 @@ def _result(
     solution: Solution,
     fit: Fit,
     std: float,
+    doubt: str | None,
     rigorous: bool,
 ) -> OffGridRecovery:
     _warn_if_short(solution, problem.tol, stacklevel=5)
@@ -199,6 +197,7 @@ def _result(
         noise_std=std,
         method=method,
         grid=grid,
+        misfit=doubt,
         status=status,
         lam_max=problem.lam_max(method),
         rigorous=rigorous,

@@ -5,17 +5,16 @@ from functools import cached_property
 
 import numpy as np
 
-from certify import inputs
 from certify.display import point
 from certify.errors import InputError
 from certify.model.grid import Grid
 from certify.model.spikes import Spikes
 from certify.recovery import noise
-from certify.recovery.masking import hidden_noise_std
-from certify.recovery.pruning import pruned, refitted
+from certify.recovery.polish import FEW_SPIKES, pruned
 from certify.recovery.rice import NoiseModel
-from certify.recovery.scene import Scene
+from certify.recovery.scene import GridScene, Scene
 from certify.solvers.fit import Fit
+from certify.solvers.gridless.descent import refit
 from certify.solvers.gridless.extrapolation import is_exact, minimise_concomitant
 from certify.solvers.gridless.scan import STEP_IN_WIDTHS, Scan
 from certify.solvers.gridless.signal import Samples, signal
@@ -27,7 +26,6 @@ from certify.solvers.gridless.sliding import (
     peaks_of,
 )
 
-DEFAULT_TOL = 1e-8
 # BLASSO's default λ is at least this share of λ_max. Below it, a gap is lost in rounding.
 # With no samples, ‖r‖² has half the digits.
 LEAST_LEVEL, LEAST_KERNEL_LEVEL = 1e-6, 1e-5
@@ -36,6 +34,8 @@ FIRST_NOISELESS_LEVEL = 1e-2
 NOISELESS_LAM = 1e-3
 # A lower λ is kept if it leaves less than this share of the noise's deviation.
 UNMASKED_SHARE, MAX_UNMASKINGS = 0.8, 6
+# Such a trial is refitted, so this gap is enough.
+TRIAL_TOL = 1e-2
 # A spike whose loss changes the fit by less than this share of the data is rounding error.
 NEGLIGIBLE = 1e-9
 # A refit of noisy data whose coefficients are this many times too large has run away.
@@ -47,12 +47,9 @@ WALL_DEVIATIONS = 4
 class Problem:
     """One data set on one region."""
 
-    def __init__(
-        self, scan: Scan, y: object, false_alarm: float = 0.05, tol: float | None = None
-    ) -> None:
-        self.scan, operator = scan, scan.operator
-        self.rate = noise.false_alarm_rate(false_alarm)
-        self.tol = DEFAULT_TOL if tol is None else inputs.positive(tol, "tol")
+    def __init__(self, scan: Scan, y: object, false_alarm: float = 0.05, tol: float = 1e-8) -> None:
+        self.scan, self.scene, operator = scan, Scene(scan), scan.operator
+        self.rate, self.tol = false_alarm, tol
         if isinstance(y, Spikes):
             x, region = operator.points_of(y), self.scan.region
             if (outside := ((x < region.low) | (x > region.high)).any(1)).any():
@@ -84,7 +81,7 @@ class Problem:
     def widened(self, grid: Grid) -> "Problem":
         """Return the problem on all that the samples show around the grid."""
         try:
-            scene = Scene(self.scan.operator, grid, positive=False)
+            scene = GridScene(self.scan.operator, grid)
         except InputError:  # too large to scan, which is why the user gave a region
             return self
         return Problem(scene.scan, self.data, self.rate, self.tol)
@@ -140,10 +137,9 @@ class Problem:
     def lam_max(self, method: str) -> float:
         return self.top if method == "blasso" or not self.top else self.top / self.data.norm
 
-    def blasso(self, lam: float, start: Fit | None = None) -> Solution:
-        return minimise_by_stages(
-            self.scan, start or Fit.empty(self.data), lam, self.tol, self.peaks
-        )
+    def blasso(self, lam: float, start: Fit | None = None, tol: float | None = None) -> Solution:
+        start = start or Fit.empty(self.data)
+        return minimise_by_stages(self.scan, start, lam, tol or self.tol, self.peaks)
 
     def cblasso(self, lam: float, start: Fit | None = None) -> Solution:
         start = start or Fit.empty(self.data)
@@ -171,7 +167,9 @@ class Problem:
         Lower down, close spikes of unlike signs would give way to a swarm of smaller norm.
         """
         solution = self.blasso(FIRST_NOISELESS_LEVEL * self.top)
-        while solution.level > 2 * self.least_level and not is_exact(self.estimate(solution)):
+        while solution.level > 2 * self.least_level:
+            if is_exact(fit := self.estimate(solution)) or self._is_carpet(fit):
+                break
             solution = self.blasso(solution.level / 10, solution.fit)
         return solution
 
@@ -195,16 +193,20 @@ class Problem:
         for _ in range(MAX_UNMASKINGS):
             fit = self.estimate(solution)
             std = self.std(fit)
-            quiet = hidden_noise_std(fit.residual, self.noise, std) if std > 0 else None
-            if quiet is None:
+            quiet = noise.hidden_noise_std(fit.residual, self.noise, std) if std > 0 else None
+            if quiet is None or self._is_carpet(fit):
                 break
             # Rounding, or a background that the atoms cannot fit, also leaves quiet parts.
             level = self.level(max(quiet, std / 30), False)
-            trial = self.estimate(self.blasso(level) if level else self.noiseless)
-            if not self.std(trial) < UNMASKED_SHARE * std:
+            trial = self.estimate(self.blasso(level, tol=TRIAL_TOL) if level else self.noiseless)
+            if not self.std(trial) < UNMASKED_SHARE * std or self._is_carpet(trial):
                 break
             lam, solution = self.matched(self.std(trial), False)
         return lam, solution, self.std(self.estimate(solution))
+
+    def _is_carpet(self, fit: Fit) -> bool:
+        """Say whether the fit imitates a background, which a lower λ would only do more closely."""
+        return len(fit) > FEW_SPIKES and self.scene.is_carpet(len(fit))
 
     def determines(self, fit: Fit) -> bool:
         """Say whether the data are enough to pin down this many spikes."""
@@ -222,17 +224,17 @@ class Problem:
     def estimate(self, solution: Solution) -> Fit:
         """Return the refit, less the spikes that fall below both the level and the noise."""
         if solution.fit not in self._estimates:
-            fit, region = solution.fit, self.scan.region
+            fit = solution.fit
             if self.samples is None or self.noise.freedom(len(fit)) > 0:
-                fit = refitted(fit, region)
+                fit, _ = refit(fit, self.scan.region)
                 std = self.std(fit)
                 least = min(solution.level, std * self.deviations(False)) if std > 0 else 0.0
                 rounding = math.sqrt(fit.residual.energy_rounding(fit.scale)) * is_exact(fit)
-                fit = pruned(fit, region, max(least, NEGLIGIBLE * self.data.norm, rounding))
+                fit = pruned(self.scene, fit, max(least, NEGLIGIBLE * self.data.norm, rounding))
                 # Fitted to noise, two spikes may close in on each other and grow without bound.
                 wild = RUNAWAY * (solution.fit.mass + self.data.norm * math.sqrt(len(fit)))
                 if fit.mass > wild and std > 0:
-                    fit = pruned(fit, region, std * self.deviations(False))
+                    fit = pruned(self.scene, fit, std * self.deviations(False))
                     fit = solution.fit if fit.mass > wild else fit
             self._estimates[solution.fit] = fit
         return self._estimates[solution.fit]

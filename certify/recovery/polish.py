@@ -1,6 +1,7 @@
 """From a convex minimiser to the best estimate: merge, refit, and let the fit decide the count."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -12,34 +13,33 @@ from certify.recovery.evidence import Evidence
 from certify.recovery.moves import Moves
 from certify.recovery.scene import Scene
 from certify.recovery.shifts import atom_norms
-from certify.solvers.fit import Fit, Penalty
-from certify.solvers.gridless.descent import slide
+from certify.solvers.fit import Fit
+from certify.solvers.gridless.descent import MAX_STEPS, refit
 from certify.solvers.gridless.quadratic import DENSE_UNKNOWNS, Quadratic
 from certify.solvers.gridless.signal import Samples, Signal
 
-# A refit takes its Newton steps in stages, and looks at its progress after each.
-STEPS_A_STAGE, STAGES_A_REFIT = 8, 25
-# Data that no few spikes explain would keep the search going, so its work is rationed. A stage
-# costs 1, and 1 more for every SPIKES_A_WORK spikes that it moves.
-WORK, WORK_A_SPIKE, SPIKES_A_WORK = 200, 1.0, 15
+# Data that no few spikes explain would keep the search going, so its work is rationed. A Newton
+# step costs 1, and 1 more for every SPIKES_A_WORK spikes that it moves. A refit costs at least 8.
+WORK, WORK_A_SPIKE, SPIKES_A_WORK, LEAST_WORK = 1200, 8, 15, 8
 FEW_SPIKES = 30
-# Spikes this many widths apart all over the scene are a background. They get few stages.
-CARPET, CARPET_STAGES = 2.0, 2
+# A carpet of more than a few spikes imitates a background, and gets only this many steps.
+CARPET_STEPS = 16
 # A gain below this many σ² is no reason to go on.
 LEAST_GAIN = 0.1
+# Where only a level is given, it is taken for this many σ.
+TYPICAL_THRESHOLD = 4.0
 # A move is tried if its forecast comes within this factor of breaking even.
 DOUBT = 1.15
 # After a batch of moves fails, this many are tried one by one.
 SINGLE_TRIES = 3
-# A refit ends when the gradient is this share of ‖r‖/√n: far below the statistical error.
-REFIT_SHARE = 1e-3
-# Spikes added together to a residual that resembles noise must explain this share of it.
-HIDDEN_SHARE = 0.6
+# Spikes added together to a residual that resembles noise must explain this share of it, and
+# their peaks alone the second share.
+HIDDEN_SHARE, HIDDEN_PEAK_SHARE = 0.6, 0.3
 # A record is short if it pins down at most so many spikes. They are sought while the residual is
 # above the first share of the data, and must cut it to the second share of itself.
 MOST_MASKED, MASKED_SHARE, UNMASKED_SHARE = 15, 0.15, 0.03
 # Each gets this many Newton steps, and a full refit only if they halve the residual.
-MASKED_STEPS, MASKED_WORK = 4, 30
+MASKED_STEPS, MASKED_WORK = 4, 240
 # An atom's own error draws spikes of up to this many accuracies, within this many widths.
 OWN_ERROR_SHARE, OWN_ERROR_REACH = 10, 3.0
 
@@ -79,13 +79,25 @@ class Polish:
 
     def run(self, start: Fit) -> Fit:
         """Return the best fit found from `start`, whose strongest spikes come first."""
-        self._work_left = WORK + WORK_A_SPIKE * len(start)
-        if len(start) > FEW_SPIKES and self.scene.spacing(len(start)) < CARPET:
-            self._work_left = CARPET_STAGES * (1 + len(start) / SPIKES_A_WORK)
+        self._ration(start)
         room = int(min(len(start), self.evidence.most_spikes))
         fit = self._refit(start if room == len(start) else start.only(np.arange(room)))
+        return self._search(fit, self._fewer, self._more, self._hidden)
+
+    def pruned(self, fit: Fit) -> Fit:
+        """Return a least-squares `fit` without the spikes that it can do without."""
+        self._ration(fit)
+        return self._search(fit, self._fewer)
+
+    def _ration(self, start: Fit) -> None:
+        self._work_left = WORK + WORK_A_SPIKE * len(start)
+        if len(start) > FEW_SPIKES and self.scene.is_carpet(len(start)):
+            self._work_left = CARPET_STEPS * (1 + len(start) / SPIKES_A_WORK)
+
+    def _search(self, fit: Fit, *kinds: Callable[[Fit], Iterator[Moves]]) -> Fit:
+        """Take the first proposal that lowers the cost, until none does."""
         while self.settled and not self.own_error(fit):
-            trials = (self._try(fit, options) for options in self._proposals(fit))
+            trials = (self._try(fit, options) for propose in kinds for options in propose(fit))
             better = next((trial for trial in trials if trial is not None), None)
             if better is None:
                 break
@@ -114,7 +126,7 @@ class Polish:
         """
         evidence, trial, self._work_left = self.evidence, fit, MASKED_WORK
         most = evidence.most_spikes
-        if evidence.std is not None or most > MOST_MASKED or self.scene.spacing(most) < CARPET:
+        if evidence.std is not None or most > MOST_MASKED or self.scene.is_carpet(most):
             return fit
         if fit.residual.norm <= MASKED_SHARE * fit.data.norm:
             return fit
@@ -123,7 +135,7 @@ class Polish:
             if not len(more.x) or not self.settled:
                 break
             before, trial = trial, more.take(np.argsort(more.change)[:1]).applied_to(trial)
-            trial = slide(trial, Penalty(), self.scene.region, REFIT_SHARE, MASKED_STEPS)
+            trial, _ = refit(trial, self.scene.region, max_steps=MASKED_STEPS)
             if trial.residual.norm < before.residual.norm / 2 or self.scene.positive:
                 trial = self._refit(trial)
             explains = trial.residual.norm < UNMASKED_SHARE * fit.residual.norm
@@ -160,26 +172,23 @@ class Polish:
         Where amplitudes must be positive, spikes that turn negative are dropped. `others` counts
         the spikes already taken out of the data.
         """
-        tol = REFIT_SHARE / np.sqrt(min(self.evidence.size, 1e6))
-        for stages_left in reversed(range(STAGES_A_REFIT)):
-            before, fit = fit, slide(fit, Penalty(), self.scene.region, tol, STEPS_A_STAGE)
-            gain = self._cost(before, others) - self._cost(fit, others)
-            crawls = gain < LEAST_GAIN * self.evidence.unit(len(fit) + others)
-            self._work_left -= 1 if crawls else 1 + len(fit) / SPIKES_A_WORK
-            if self.scene.positive and (fit.c.real <= 0).any():
-                fit = fit.only(fit.c.real > 0)
-            elif (
-                crawls or not self.settled or self._cost(fit, others) - gain * stages_left > target
-            ):
-                break
-        return fit
+        while True:
+            energy = self.evidence.energy_at(target, len(fit) + others)
+            work = 1 + len(fit) / SPIKES_A_WORK
+            allowed = int(np.clip(self._work_left / work + 1, LEAST_WORK, 2 * MAX_STEPS))
+            fit, steps = refit(fit, self.scene.region, energy, allowed)
+            self._work_left -= max(steps * work, LEAST_WORK)
+            if not self.scene.positive or (fit.c.real > 0).all():
+                return fit
+            fit = fit.only(fit.c.real > 0)
 
-    def _proposals(self, fit: Fit) -> Iterator[Moves]:
-        energy, count = fit.residual.norm**2, len(fit)
-        worth = self.evidence.worth(energy, count, -1)
+    def _fewer(self, fit: Fit) -> Iterator[Moves]:
+        worth = self.evidence.worth(fit.residual.norm**2, len(fit), -1)
         fewer = moves.removals(self.scene, fit, worth**0.5)
-        yield from self._batches(fewer.take(fewer.change < DOUBT * worth), count)
+        yield from self._batches(fewer.take(fewer.change < DOUBT * worth), len(fit))
 
+    def _more(self, fit: Fit) -> Iterator[Moves]:
+        energy, count = fit.residual.norm**2, len(fit)
         room = self.evidence.most_spikes - count
         worth = self.evidence.worth(energy, count, 1)
         if room < 1 or DOUBT * energy < worth:
@@ -187,7 +196,6 @@ class Polish:
         more = moves.insertions(self.scene, fit, worth**0.5)
         least = max(worth / DOUBT, -more.change.min(initial=0) * moves.SIDE_LOBE_SHARE**2)
         yield from self._batches(more.take(-more.change > least), room)
-        yield from self._hidden(fit)
 
     def _batches(self, options: Moves, room: float) -> Iterator[Moves]:
         """Yield all the moves that don't interfere, then fewer and fewer of the best."""
@@ -213,11 +221,11 @@ class Polish:
         most = DENSE_UNKNOWNS[0] // (self.scene.operator.dimension + 1 + fit.data.is_complex)
         room = int(min(most, 0.85 * evidence.most_spikes) - count)
         masked = evidence.freedom(count) < 2 * room * evidence.threshold**2
-        if evidence.std is not None or room < 2 or not masked:
+        if evidence.std is not None or room < 2 or not masked or evidence.is_rounding(energy):
             return
         x, values = (part[:room] for part in moves.residual_peaks(self.scene, fit, 0.0, 0.2))
         x, c = np.concatenate([fit.x, x]), np.r_[fit.c, values]
-        if len(values) < 2:
+        if len(values) < 2 or np.linalg.norm(values) ** 2 < HIDDEN_PEAK_SHARE * energy:
             return
         # One factorisation gives the linearised fit of the first j peaks, for every j.
         model = Quadratic(fit.residual, x, c, self.scene.region)
@@ -239,3 +247,9 @@ def _first_claims(removed: Array) -> Array:
     first = np.full(removed.max(initial=0) + 1, len(removed))
     np.minimum.at(first, removed, rows)
     return np.asarray((first[removed] == rows).all(axis=1))
+
+
+def pruned(scene: Scene, fit: Fit, least: float) -> Fit:
+    """Return a least-squares `fit` without the spikes whose loss adds under `least`² to ‖r‖²."""
+    evidence = Evidence(TYPICAL_THRESHOLD, math.inf, 1, floor=0.0, std=least / TYPICAL_THRESHOLD)
+    return Polish(scene, evidence).pruned(fit)

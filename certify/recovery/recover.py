@@ -10,12 +10,12 @@ from certify.model.operator import Operator
 from certify.model.spikes import Spikes
 from certify.recovery.default_grid import default_grid
 from certify.recovery.noise import false_alarm_rate
-from certify.recovery.on_grid import GridRecovery
+from certify.recovery.on_grid import recover_on_grid
 from certify.recovery.result import Recovery
 from certify.threads import one_thread
 
 OFF_GRID_METHODS = ("blasso", "cblasso", "bme")
-GRID_TOL = 1e-8
+DEFAULT_TOL = 1e-8
 
 
 @one_thread
@@ -45,7 +45,7 @@ def recover(
         tau: SR-Lasso's weight of the shift: one number, or one an axis.
         false_alarm: The probability that white Gaussian noise alone gives any spike.
         noise_std: The noise's standard deviation in one real component. By default, estimated.
-        tol: The relative duality gap at which to stop; on a grid, 1e-8 by default.
+        tol: The relative duality gap at which to stop, 1e-8 by default.
         rigorous: Whether to prove the gap over the continuum. Off the grid only.
 
     Warns:
@@ -55,31 +55,23 @@ def recover(
     method = inputs.choice(method, "method", (*GRID_METHODS, *OFF_GRID_METHODS))
     checked_taus(tau, operator.dimension)
     rigorous = inputs.switch(rigorous, "rigorous")
+    false_alarm = false_alarm_rate(false_alarm)
+    lam = None if lam is None else inputs.positive(lam, "lam")
+    tol = DEFAULT_TOL if tol is None else inputs.positive(tol, "tol")
+    if noise_std is not None:
+        noise_std = inputs.positive(noise_std, "noise_std", or_zero=True)
     if method in OFF_GRID_METHODS:
         from certify.recovery.off_grid import recover_off_grid
 
         return recover_off_grid(
-            operator,
-            y,
-            grid,
-            method=method,
-            lam=lam,
-            false_alarm=false_alarm,
-            noise_std=noise_std,
-            tol=tol,
-            rigorous=rigorous,
+            operator, y, grid, method, lam, false_alarm, noise_std, tol, rigorous
         )
-
     if rigorous:
         raise InputError(
             f"rigorous applies to the methods off the grid; for {method}, "
             "call .check(rigorous=True) on the result"
         )
-    lam = None if lam is None else inputs.positive(lam, "lam")
-    tol = GRID_TOL if tol is None else inputs.positive(tol, "tol")
-    if noise_std is not None:
-        noise_std = inputs.positive(noise_std, "noise_std", or_zero=True)
     if grid is None:
         grid = default_grid(operator, y if isinstance(y, Spikes) else None)
     design = GridDesign(operator, grid, method, tau)
-    return GridRecovery(design, y, false_alarm_rate(false_alarm), noise_std).run(lam, tol)
+    return recover_on_grid(design, y, lam, false_alarm, noise_std, tol)

@@ -24,6 +24,11 @@ METHOD_NAMES = {
     "cblasso": "CBLasso",
     "bme": "The Beurling minimal extrapolation",
 }
+# The values of `misfit`.
+SWARM = "most spikes crowd together, as if the kernel were too narrow or wide, or a background left"
+BACKGROUND = "a smooth background is left in the data, which spikes may imitate"
+NOT_WHITE = "the residual is not white noise, and may hold more spikes"
+UNEXPLAINED = "the spikes found do not reproduce these noiseless data"
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -43,6 +48,7 @@ class Recovery(Result):
         grid: The grid of the convex problem, or None off the grid.
         tau: SR-Lasso's weight of the shift: one number, or one an axis.
         settled: False if the search for `spikes` was cut short, as on data that are not sparse.
+        misfit: Why the data seem not to be spikes in white noise, or None.
     """
 
     spikes: Spikes
@@ -56,6 +62,7 @@ class Recovery(Result):
     grid: Grid | None = None
     tau: float | tuple[float, ...] = 1.0
     settled: bool = True
+    misfit: str | None = None
     _operator: Operator
     _samples: Array | None = None  # y, flat
 
@@ -64,6 +71,8 @@ class Recovery(Result):
         warning = "" if self.converged else " The solver did NOT converge."
         if not self.settled:
             warning += " Their number did not settle: the data may not be sparse in these atoms."
+        if self.misfit:
+            warning += f" The model may NOT fit: {self.misfit}."
         return f"{name} found {count or 'no'} spike{'' if count == 1 else 's'}.{warning}"
 
     def rows(self) -> list[tuple[str, str]]:
@@ -89,7 +98,7 @@ class Recovery(Result):
         """The expected norm of the whole noise vector, to pass to `check`."""
         if self._samples is None:
             return 0.0
-        parts = 2 if self._operator.is_complex or self._samples.dtype.kind == "c" else 1
+        parts = 2 if self._samples.imag.any() else 1
         return self.noise_std * math.sqrt(parts * self._samples.size)
 
     def check(self, **options: Any) -> Any:
@@ -121,8 +130,7 @@ class OnGridRecovery(Recovery):
     Attributes:
         background: A constant that the data plainly stand on, or 0. `spikes`, `noise_std` and
             `residual_rms` then refer to y less this, and `raw` still to y.
-        swarm: Whether most of many spikes crowd together, as they do to imitate a background or
-            a wider kernel.
+        swarm: Whether `misfit` is that most spikes crowd together.
     """
 
     background: float
@@ -132,8 +140,6 @@ class OnGridRecovery(Recovery):
         text = super().headline()
         if self.background:
             text += f" The data stand on a constant background of {self.background:.4g}."
-        if self.swarm:
-            text += " Most spikes crowd together: is the kernel too narrow, or a background left?"
         return text
 
 
@@ -142,7 +148,7 @@ def _deferred(name: str) -> Any:
 
 
 class DeferredRecovery(OnGridRecovery):
-    """A result that refits when a field first needs it: `raw` costs only the convex solve."""
+    """A result that refits, and tests the fit, only when a field needs it."""
 
     _estimate: Callable[[], dict[str, Any]]
     spikes = _deferred("spikes")
@@ -150,7 +156,8 @@ class DeferredRecovery(OnGridRecovery):
     noise_std = _deferred("noise_std")
     settled = _deferred("settled")
     background = _deferred("background")
-    swarm = _deferred("swarm")
+    misfit: Any = cached_property(lambda self: self._estimated["judge"]())
+    swarm: Any = cached_property(lambda self: self.misfit == SWARM)
 
     def __init__(self, **known: Any) -> None:
         vars(self).update(known)

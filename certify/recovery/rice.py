@@ -1,13 +1,15 @@
-"""How high white Gaussian noise ε correlates with the atoms, relative to its own norm.
+"""How high white Gaussian noise ε correlates with the atoms.
 
-ε/‖ε‖ is uniform on a sphere, so the chance of maxₓ |⟨φ̂(x), ε⟩| > λ‖ε‖ is the volume of a tube
-around the atoms. For `Fourier` this is the Rice bound.
+The chance that a smooth χ field exceeds a level is about the expected Euler characteristic of the
+set where it does: in 1-D, Rice's formula. With σ unknown, ε/‖ε‖ is uniform on a sphere. The same
+formula, with beta laws in place of χ², is then the volume of a tube around the atoms.
 """
 
 import copy
 import itertools
 import math
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 
 import numpy as np
 from scipy import special
@@ -22,11 +24,29 @@ NODES = {1: 37, 2: 23, 3: 7}
 HIGHEST_LEVEL = 40.0
 # Two rounds of this many levels, then a straight line in the logarithm, fix the rate to 0.1%.
 TRIED_LEVELS = 25
-# Row j writes the j-th Euler-characteristic density of a Gaussian field in the tails of
-# χ²₁..χ²₅. On the sphere, the tails of beta laws take their place.
-DENSITIES = np.array(
-    [[1, 0, 0, 0, 0], [0, 1, 0, 0, 0], [-1, 0, 1, 0, 0], [0, -3, 0, 2, 0], [3, 0, -6, 0, 3]]
-) / np.array([[2], [2 * np.pi], [4 * np.pi], [4 * np.pi**2], [8 * np.pi**2]])
+# Correlations are real if their imaginary parts are below this share, at these points of a region.
+REAL_SHARE, PROBES = 1e-9, np.array([[0.236], [0.618]])
+
+
+def threshold(
+    lengths: Array, periodic: tuple[bool, ...], freedom: int, rate: float, points: float = math.inf
+) -> float:
+    """Return u with P(max over a box of a smooth χ field > u) ≈ rate.
+
+    Args:
+        lengths: The box's sides, in kernel widths.
+        periodic: Which sides wrap around.
+        freedom: The number of real unit Gaussians whose norm the field is.
+        rate: The probability of a false alarm.
+        points: The number of points at which the field is seen. Few need only the union bound.
+    """
+    volumes = np.ones(1)
+    for length, wraps in zip(lengths, periodic, strict=True):
+        volumes = np.convolve(volumes, [0.0 if wraps else 1.0, length])
+    # The number of excursions is about Poisson.
+    level = _crossing(partial(_excursions, volumes, freedom), -math.log1p(-rate), HIGHEST_LEVEL)
+    least, most = np.sqrt(special.chdtri(freedom, [rate, rate / points]))
+    return float(np.clip(level, least, most))
 
 
 class NoiseModel:
@@ -37,19 +57,20 @@ class NoiseModel:
         unknowns: How many of them a fitted spike absorbs.
         copies: How often each appears in the samples.
         mirrored: Whether the samples are real and the atoms complex.
+        turns: Whether its correlation with an atom has any phase, and not only a sign.
     """
 
     def __init__(self, scan: Scan, samples: Array | None) -> None:
         operator, self.scan = scan.operator, scan
         count, d = math.prod(operator.shape or (1,)), operator.dimension
-        is_complex = operator.is_complex if samples is None else samples.dtype.kind == "c"
+        is_complex = operator.is_complex if samples is None else bool(samples.imag.any())
         # Real samples of complex atoms show each spike twice, at x and at −x.
-        self.mirrored = samples is not None and operator.is_complex and not samples.imag.any()
+        self.mirrored = samples is not None and operator.is_complex and not is_complex
         # Conjugate-symmetric Fourier coefficients are real data in disguise.
-        disguised = not self.mirrored and _is_symmetric(scan, samples)
-        self._turning = (is_complex or self.mirrored) and not disguised
-        self.size: float = count * (2 if self._turning and not self.mirrored else 1)
-        self.unknowns = (d + 1 + self._turning) / (2 if self.mirrored else 1)
+        disguised = operator.is_complex and is_complex and _correlates_really(scan, samples)
+        self.turns = (is_complex or self.mirrored) and not disguised
+        self.size: float = count * (2 if self.turns and not self.mirrored else 1)
+        self.unknowns = (d + 1 + self.turns) / (2 if self.mirrored else 1)
         self.copies = 2 if disguised else 1
 
     def freedom(self, spikes: int) -> float:
@@ -76,25 +97,15 @@ class NoiseModel:
         return self._level(rate, math.inf) * math.sqrt(self.copies)
 
     def _level(self, rate: float, size: float) -> float:
-        levels = np.linspace(0, min(HIGHEST_LEVEL, math.sqrt(size)), TRIED_LEVELS)
-        for _ in range(2):  # narrow down on the last crossing: the formula holds at high levels
-            chances = self._chance(levels, size)
-            last = min(np.flatnonzero(chances > rate).max(initial=0), len(levels) - 2)
-            low, high = levels[last : last + 2]
-            levels = np.linspace(low, high, TRIED_LEVELS)
-        above, below = np.log(np.maximum(chances[last : last + 2], np.finfo(float).tiny))
-        return float(np.interp(math.log(rate), [below, above], [high, low]))
+        return _crossing(partial(self._chance, size), rate, min(HIGHEST_LEVEL, math.sqrt(size)))
 
-    def _chance(self, levels: Array, size: float) -> Array:
-        volumes, densities = self._volumes, _densities(levels, size)
-        if not self._turning:
-            return 2 * volumes @ densities[: len(volumes)]
+    def _chance(self, size: float, levels: Array) -> Array:
         if not self.mirrored:
-            return 2 * np.pi * volumes @ densities[1 : len(volumes) + 1]
+            return _excursions(self._volumes, 1 + self.turns, levels, size)
         # A real noise meets half of each atom's energy, and all of it at the two real atoms.
-        halves = _densities(math.sqrt(2) * levels, size)[1 : len(volumes) + 1]
+        halves = _excursions(self._volumes, 2, math.sqrt(2) * levels, size)
         share = 0.5 if self.scan.region.wraps[0] else 1.0
-        return 2 * np.pi * share * volumes @ halves + 4 * densities[0]
+        return share * halves + 2 * _excursions(np.ones(1), 1, levels, size)
 
     @cached_property
     def _volumes(self) -> Array:
@@ -117,16 +128,39 @@ class NoiseModel:
         return volumes
 
 
-def _densities(levels: Array, size: float) -> Array:
-    k = np.arange(1, 6)[:, None]
+def _excursions(volumes: Array, freedom: int, levels: Array, size: float = math.inf) -> Array:
+    """Return the expected Euler characteristic of a χ field above each level.
+
+    That is Σⱼ volumes[j]·(2π)^(−j/2)·(−d/du)ʲ T_freedom(u), where Tₖ is the tail of χₖ, T₀ = 0, and
+    −Tₖ′ = √2·Γ((k + 1)/2)/Γ(k/2)·(Tₖ₊₁ − Tₖ₋₁). A finite `size` is that of a noise of norm √size.
+    """
+    k = np.arange(1, freedom + len(volumes))
+    derivative = (np.eye(len(k), k=1) - np.eye(len(k), k=-1)) * special.poch(k / 2, 0.5)[:, None]
+    density, weights = np.eye(len(k))[freedom - 1], np.zeros(len(k))
+    for volume in volumes:
+        weights += volume * density
+        density = density @ derivative / math.sqrt(math.pi)
     if math.isinf(size):
-        return DENSITIES @ special.chdtrc(k, levels**2)
-    rest = np.maximum(1 - levels**2 / size, 0)
-    return DENSITIES @ special.betainc(np.maximum(size - k, 1e-9) / 2, k / 2, rest)
+        return weights @ special.chdtrc(k[:, None], levels**2)
+    rest, halves = np.maximum(1 - levels**2 / size, 0), k[:, None] / 2
+    return weights @ special.betainc(np.maximum(size / 2 - halves, 1e-9), halves, rest)
 
 
-def _is_symmetric(scan: Scan, samples: Array | None) -> bool:
-    band = getattr(scan.operator, "frequencies", None)
-    if samples is None or band is None or (band != -band[::-1]).any():
+def _crossing(chance: Callable[[Array], Array], rate: float, highest: float) -> float:
+    """Return the last level at which `chance` falls through `rate`: it is true at high levels."""
+    levels = np.linspace(0, highest, TRIED_LEVELS)
+    for _ in range(2):
+        chances = chance(levels)
+        last = min(np.flatnonzero(chances > rate).max(initial=0), len(levels) - 2)
+        low, high = levels[last : last + 2]
+        levels = np.linspace(low, high, TRIED_LEVELS)
+    above, below = np.log(np.maximum(chances[last : last + 2], np.finfo(float).tiny))
+    return float(np.interp(math.log(rate), [below, above], [high, low]))
+
+
+def _correlates_really(scan: Scan, samples: Array | None) -> bool:
+    if samples is None:
         return False
-    return bool(np.abs(samples - samples[::-1].conj()).max() <= 1e-9 * np.abs(samples).max())
+    region = scan.region
+    values = scan.operator.correlate(samples, region.start + PROBES * (region.stop - region.start))
+    return bool(np.abs(values.imag).max() < REAL_SHARE * np.abs(values.real).max())

@@ -1,5 +1,7 @@
 """Where spikes are looked for."""
 
+from functools import cached_property
+
 import numpy as np
 
 from certify.designs import frames
@@ -18,26 +20,55 @@ from certify.solvers.gridless.scan import Scan
 BEYOND_SAMPLES, BEYOND_GRID = 1.5, 200
 # A spike within this share of a period's end is a spike at its start, moved by rounding.
 SEAM = 1e-11
+# Spikes this many widths apart all over the scene are a background.
+CARPET = 2.0
 # A swarm has this many spikes, and this share of them within so many widths of another.
 SWARM_COUNT, SWARM_SHARE, SWARM_REACH = 8, 0.75, 2.0
 
 
 class Scene:
+    """A region that is searched, with distances in kernel widths.
+
+    Attributes:
+        positive: Whether amplitudes must be positive.
+    """
+
+    def __init__(self, scan: Scan, positive: bool = False) -> None:
+        self.scan, self.positive = scan, positive
+        self.operator, self.region = scan.operator, scan.region
+
+    @cached_property
+    def ruler(self) -> Ruler:
+        return Ruler(self.operator, self.region.start, self.region.stop)
+
+    def is_carpet(self, count: float) -> bool:
+        """Say whether `count` spikes, spread evenly, would be too dense to tell apart."""
+        lengths = self.ruler.lengths[self.ruler.lengths > 1]
+        return bool(lengths.prod() < max(count, 1) * CARPET ** max(len(lengths), 1))
+
+    def is_swarm(self, x: Array, least: int = SWARM_COUNT) -> bool:
+        """Say whether there are `least` points or more, and most of them crowd against another."""
+        if len(x) < least:
+            return False
+        return bool(np.mean(self.ruler.nearest(x, x, 2)[0][:, 1] < SWARM_REACH) > SWARM_SHARE)
+
+
+class GridScene(Scene):
     """The grid's cells, and whatever else the samples cover.
 
     A source outside the grid is fitted like any other, although it is not reported. Otherwise it
     would count as noise, or be imitated by false spikes at the grid's border.
 
     Attributes:
-        positive: Whether amplitudes must be positive.
         grid_lengths: The grid's size in kernel widths, by axis.
+        cell: The diagonal of a cell, in kernel widths.
     """
 
-    def __init__(self, operator: Operator, grid: Grid, positive: bool) -> None:
-        self.operator, self.positive = operator, positive
+    def __init__(self, operator: Operator, grid: Grid, positive: bool = False) -> None:
         ends = np.array([grid.start, grid.stop])
         ruler = Ruler(operator, *ends)
         self.grid_lengths = ruler.lengths
+        self.cell = float(np.linalg.norm(ruler.lengths / grid.intervals))
         outward = np.array([[-1], [1]])
         widths = ruler.widths(ends) * outward
         cells = ends + outward * grid.step / 2
@@ -54,9 +85,7 @@ class Scene:
                 box[:, axis] = grid.start[axis], grid.start[axis] + period
                 if not grid.periodic[axis]:  # cut the circle opposite the grid
                     box[:, axis] -= (period - grid.intervals[axis] * grid.step[axis]) / 2
-        self.region = Region.of(operator, box.T)
-        self.scan = Scan(operator, self.region)
-        self.ruler = ruler if all(grid.periodic) else Ruler(operator, *box)
+        super().__init__(Scan(operator, Region.of(operator, box.T)), positive)
 
         # A grid that covers the samples reports everything. Noise may push a spike a little way
         # out of any other.
@@ -70,17 +99,6 @@ class Scene:
         x = np.where(self.region.wraps, self.region.place(x), x)
         inside = (x >= self._low) & (x <= self._high)
         return np.asarray(inside.all(axis=1))
-
-    def spacing(self, count: float) -> float:
-        """Return the distance, in kernel widths, between `count` spikes that fill the scene."""
-        lengths = self.ruler.lengths[self.ruler.lengths > 1]
-        return float((lengths.prod() / max(count, 1)) ** (1 / max(len(lengths), 1)))
-
-    def is_swarm(self, x: Array) -> bool:
-        """Say whether there are many points, and most of them crowd against another."""
-        if len(x) < SWARM_COUNT:
-            return False
-        return bool(np.mean(self.ruler.nearest(x, x, 2)[0][:, 1] < SWARM_REACH) > SWARM_SHARE)
 
     def spikes_of(self, fit: Fit) -> Spikes:
         """Return the fit's spikes, sorted by position."""

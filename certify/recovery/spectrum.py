@@ -16,10 +16,11 @@ from certify.model.damped import DampedLines
 from certify.model.lines import Lines
 from certify.model.spikes import Spikes
 from certify.recovery import noise
-from certify.recovery.masking import hidden_noise_std
-from certify.recovery.pruning import pruned, refitted
+from certify.recovery.polish import pruned
 from certify.recovery.rice import NoiseModel
+from certify.recovery.scene import Scene
 from certify.solvers.fit import Fit
+from certify.solvers.gridless.descent import refit
 from certify.solvers.gridless.extrapolation import EXACT_SHARE
 from certify.solvers.gridless.region import Region
 from certify.solvers.gridless.scan import Scan
@@ -135,7 +136,7 @@ def line_spectrum(
         raise InputError(
             f"y must be a vector of {LEAST_SAMPLES} or more samples, not shape {samples.shape}"
         )
-    if damped and len(samples) > MAX_DAMPED_SAMPLES:
+    if inputs.switch(damped, "damped") and len(samples) > MAX_DAMPED_SAMPLES:
         raise InputError(
             f"{len(samples):,} samples are too many for damped lines: shorten the signal, "
             "or look for steady tones, with damped=False"
@@ -179,14 +180,14 @@ def line_spectrum(
 
 def _search(scan: Scan, model: NoiseModel, samples: Array, rate: float) -> tuple[Fit, bool]:
     """Add, refit and prune until no peak of the residual is worth a line."""
-    fit, region = Fit.empty(signal(scan.operator, samples)), scan.region
+    fit, scene = Fit.empty(signal(scan.operator, samples)), Scene(scan)
     deviations = model.lam(rate) * math.sqrt(model.size)
     floor = EXACT_SHARE * fit.data.norm
     most = min(MAX_LINES, int(0.8 * model.size / model.unknowns))
 
     def threshold(fit: Fit) -> float:
         std = model.std(fit.residual.norm, len(fit))
-        quiet = hidden_noise_std(fit.residual, model, std)
+        quiet = noise.hidden_noise_std(fit.residual, model, std)
         return max(deviations * (std if quiet is None else max(quiet, std / 4)), floor)
 
     while fit.residual.norm > floor:
@@ -205,13 +206,13 @@ def _search(scan: Scan, model: NoiseModel, samples: Array, rate: float) -> tuple
         if len(fit) + min(len(x), 2) > most:
             return fit, peaks.top <= least
         x, c = np.concatenate([fit.x, x])[:most], np.concatenate([fit.c, c])[:most]
-        trial = refitted(Fit(fit.data, x, c), region)
-        trial = pruned(trial, region, min(least, threshold(trial)))
+        trial, _ = refit(Fit(fit.data, x, c), scan.region)
+        trial = pruned(scene, trial, min(least, threshold(trial)))
         gain = fit.residual.norm**2 - trial.residual.norm**2
         if gain <= least**2 * max(len(trial) - len(fit), 0.1):
             break
         fit = trial
-    return refitted(fit, region), True
+    return refit(fit, scan.region)[0], True
 
 
 def _mirrored(x: Array, c: Array, scan: Scan) -> tuple[Array, Array]:

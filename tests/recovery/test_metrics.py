@@ -26,6 +26,12 @@ def test_mmd_of_a_moved_spike_keeps_its_digits(shift):
     assert value == pytest.approx(-18 * math.expm1(-shift), rel=1e-12, abs=0)
 
 
+def test_mmd_of_a_long_line_is_a_geometric_series():
+    n, ratio = 300_000, math.exp(-0.5)
+    exact = n * (1 + ratio) / (1 - ratio) - 2 * ratio / (1 - ratio) ** 2
+    assert ct.mmd(ct.Spikes(np.arange(n) / 2), ct.Spikes([])) == pytest.approx(exact, rel=1e-10)
+
+
 def test_empty_measures():
     nothing, one = ct.Spikes([]), ct.Spikes([[1, 2]], [2])
     assert (ct.mmd(nothing, nothing), ct.mmd(nothing, one), ct.mmd(one, nothing)) == (0, 4, 4)

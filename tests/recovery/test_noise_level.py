@@ -5,7 +5,7 @@ import pytest
 from scipy import optimize, stats
 
 import certify as ct
-from certify.recovery import noise
+from certify.recovery import noise, rice
 from certify.recovery.default_grid import default_grid
 from certify.recovery.ruler import Ruler
 
@@ -14,19 +14,19 @@ def test_the_threshold_on_a_circle_is_rices():
     fc, rate = 80, 1e-3
     factor = math.sqrt(2 * math.pi * fc * (fc + 1) / 3)
     exact = optimize.brentq(lambda v: factor * v * math.exp(-v * v / 2) - rate, 2, 10)
-    level = noise.threshold(Ruler(ct.Fourier(fc), [0], [1]).lengths, (True,), 2, rate)
+    level = rice.threshold(Ruler(ct.Fourier(fc), [0], [1]).lengths, (True,), 2, rate)
     assert level == pytest.approx(exact, rel=1e-3)
 
 
 def test_a_few_points_need_only_the_union_bound():
-    level = noise.threshold(np.array([1e4]), (False,), 3, 0.05, points=10)
+    level = rice.threshold(np.array([1e4]), (False,), 3, 0.05, points=10)
     assert level == pytest.approx(stats.chi.isf(0.005, 3), rel=1e-3)
 
 
 def test_the_threshold_on_an_image_has_the_stated_rate():
     blur = ct.GaussianBlur(np.arange(32), 1.5)
     image, grid = ct.Product(blur, blur), ct.Grid(0, 31, (125, 125))
-    lam = noise.threshold(Ruler(image, grid.start, grid.stop).lengths, grid.periodic, 1, 0.1)
+    lam = rice.threshold(Ruler(image, grid.start, grid.stop).lengths, grid.periodic, 1, 0.1)
     atoms = blur.jets(grid.axes[0][:, None])[:, 0]
     atoms /= np.linalg.norm(atoms, axis=1, keepdims=True)
     draws = np.random.default_rng(0).normal(size=(1500, 32, 32))

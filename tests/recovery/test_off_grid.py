@@ -74,6 +74,7 @@ def test_defaults_find_the_spikes_and_raw_is_optimal(scene, method):
     np.testing.assert_allclose(result.spikes.positions, truth.positions, atol=0.05)
     np.testing.assert_allclose(result.spikes.amplitudes, truth.amplitudes, atol=0.02)
     assert result.noise_std == pytest.approx(1e-3, rel=0.3)
+    assert result.misfit is None
 
     r = (y - operator.measure(result.raw)).ravel()
     level = result.lam * (np.linalg.norm(r) if method == "cblasso" else 1)

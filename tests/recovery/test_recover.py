@@ -75,6 +75,7 @@ def test_noisy_data_give_the_truth_and_the_noise(name):
     result = ct.recover(operator, y, grid, false_alarm=1e-3)
     assert_same(result.spikes, truth, 0.03, 0.05, operator.periods)
     assert result.noise_std == pytest.approx(0.003, rel=0.25)
+    assert result.misfit is None
     residual = y - operator.measure(result.spikes)
     assert result.residual_rms == pytest.approx(np.sqrt(np.mean(np.abs(residual) ** 2)))
 
@@ -172,6 +173,46 @@ def test_a_kernel_that_is_too_narrow_is_suspected():
     result = ct.recover(blur(100, 0.02), y + 0.01 * np.random.default_rng(0).normal(size=100))
     assert result.swarm
     assert "too narrow" in " ".join(repr(result).split())
+
+
+@pytest.mark.parametrize("method", ["sr-lasso", "cblasso"])
+@pytest.mark.parametrize(
+    ("sigma", "added", "reason"),
+    [
+        (0.01, 0.03 * np.linspace(0, 1, 200), "background"),
+        (0.011, 0, "crowd"),
+        (0.01, 0.01 * (-1.0) ** np.arange(200), "not white"),
+        (0.01, 0.1 * np.eye(200)[20], "not white"),
+    ],
+    ids=["slope", "kernel 10% wider", "hum", "hot sample"],
+)
+def test_data_that_do_not_follow_the_model_are_flagged(sigma, added, reason, method):
+    y = noisy(blur(200, sigma), THREE, 0.01) + added
+    result = ct.recover(blur(200, 0.01), y, method=method)
+    assert reason in result.misfit
+    assert "may NOT fit" in repr(result)
+
+
+def test_a_row_too_dense_to_resolve_is_flagged():
+    operator = blur(200, 0.01)
+    assert ct.recover(operator, noisy(operator, ct.Spikes(np.arange(0.5, 45) / 45), 0.01)).misfit
+
+
+def test_a_faint_neighbour_below_lam_is_not_cut_from_the_fit():
+    truth = ct.Spikes([0.5, 0.55], [1, 0.1])
+    result = ct.recover(BLUR, noisy(BLUR, truth, 1e-3), lam=0.5, false_alarm=1e-3)
+    assert_same(result.spikes, truth, 0.002, 0.1)
+
+
+@pytest.mark.parametrize("method", ["sr-lasso", "cblasso"])
+@pytest.mark.parametrize(
+    ("operator", "kind"), [(ct.Lines(400), float), (blur(400, 0.02), complex)], ids=repr
+)
+def test_real_noise_has_its_own_level_whatever_the_types(operator, kind, method):
+    y = np.random.default_rng(0).normal(size=400)
+    result = ct.recover(operator, y.astype(kind), method=method, false_alarm=1e-3)
+    assert result.noise_std == pytest.approx(np.sqrt(np.mean(y**2)))
+    assert result.noise_norm == pytest.approx(np.linalg.norm(y))
 
 
 @pytest.mark.parametrize("count", [2, 3, 4, 8])

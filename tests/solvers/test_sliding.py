@@ -21,7 +21,7 @@ def refit(operator, y, start, bounds=None):
     region = Region.of(operator, bounds)
     x = region.place(start.points)
     fit = Fit(signal(operator, y), x, start.amplitudes / operator.normalizer(x)[:, 0, 0])
-    fit = slide(fit, Penalty(), region, 1e-9)
+    fit, _ = slide(fit, Penalty(), region, 1e-9)
     return ct.Spikes(fit.x, fit.amplitudes)
 
 

@@ -1,6 +1,8 @@
 """Damped Newton descent on the amplitudes and positions of a fixed set of spikes."""
 
 import math
+from collections.abc import Iterator
+from itertools import islice
 
 import numpy as np
 
@@ -17,54 +19,84 @@ MAX_IDLE_STEPS = 6
 LEAST_DAMPING, FIRST_DAMPING, MAX_DAMPING = 1e-14, 1e-11, 1e6
 # In widths: spikes this close are merged if that gains, and this close if it costs nothing.
 TOUCHING, COINCIDENT = 0.05, 1e-3
+# A least-squares fit ends when its gradient is this share of the noise's deviation, or a step gains
+# the second share of its variance: both far below the statistical error.
+REFIT_GRADIENT, REFIT_GAIN = 1e-3, 1e-2
+# Data with no samples have no noise, and are fitted as closely as this many samples would be.
+MANY_SAMPLES = 1e6
+# A target is out of reach if the last few steps, repeated this often, would not get there.
+RECENT_STEPS, PATIENCE = 3, 20
 
 
 def slide(
     fit: Fit, penalty: Penalty, region: Region, tol: float, max_steps: int = MAX_STEPS
-) -> Fit:
-    """Return a local minimiser of the objective in the spikes' amplitudes and positions.
+) -> tuple[Fit, int]:
+    """Return a local minimiser in the spikes' amplitudes and positions, and the steps taken.
 
     It stops when the gradient is below `tol` times the level (or times ‖r‖, with no penalty), or
     is lost in rounding. Under a penalty, spikes may vanish or merge.
     """
-    return descend(fit, penalty, region, tol, max_steps)[0]
+    last, steps = fit, 0
+    for reached in islice(_descent(fit, penalty, region, tol), max_steps):
+        last, steps = reached, steps + 1
+    return last, steps
 
 
-def descend(
-    fit: Fit, penalty: Penalty, region: Region, tol: float, max_steps: int
-) -> tuple[Fit, bool]:
-    """Return the result of `slide`, and whether it stopped before it ran out of steps."""
-    damping, previous, least, idle = LEAST_DAMPING, math.inf, math.inf, 0
-    for _ in range(max_steps):
-        if not len(fit):
+def refit(
+    fit: Fit, region: Region, target: float = math.inf, max_steps: int = MAX_STEPS
+) -> tuple[Fit, int]:
+    """Return the least-squares fit nearby, as closely as noise warrants, and the steps taken.
+
+    It gives up once ‖r‖² will not come down to `target`.
+    """
+    samples = min(math.prod(fit.data.operator.shape or (MANY_SAMPLES,)), MANY_SAMPLES)
+    descent = _descent(fit, Penalty(), region, REFIT_GRADIENT / math.sqrt(samples))
+    energy, gains = fit.residual.norm**2, [math.inf]
+    for reached in islice(descent, max_steps):
+        gains.append(energy - reached.residual.norm**2)
+        fit, energy = reached, reached.residual.norm**2
+        # Gains that still rise come from damped steps.
+        settled = gains[-1] < min(gains[-2], REFIT_GAIN * energy / samples)
+        if settled or energy - PATIENCE * sum(gains[-RECENT_STEPS:]) > target:
             break
-        model = Quadratic(fit.residual, fit.x, fit.c, region)
+    return fit, len(gains) - 1
+
+
+def _descent(fit: Fit, penalty: Penalty, region: Region, tol: float) -> Iterator[Fit]:
+    """Yield the fit after each step."""
+    damping, previous, least, idle = LEAST_DAMPING, math.inf, math.inf, 0
+    while len(fit):
+        model = Quadratic(fit.residual, fit.x, fit.c, region, penalty.level(fit.residual.norm))
         if penalty and (merged := _merge(fit, model, penalty)):
             fit, previous, least = merged, math.inf, math.inf
+            yield fit
             continue
         step = Step(fit, model, penalty)
         steepest, rounding = step.steepest, ROUNDING * fit.scale / 8
-        goal = tol * (penalty.level(fit.residual.norm) or fit.residual.norm) + rounding
         if steepest < least / 2:
             least, idle = steepest, 0
-        if steepest <= goal or idle >= (1 if steepest < 1e3 * rounding else MAX_IDLE_STEPS):
-            break
+        most_idle = 1 if steepest < 1e3 * rounding else MAX_IDLE_STEPS
+        if steepest <= _goal(fit, penalty, tol) + rounding or idle >= most_idle:
+            return
         value, slack = penalty.objective(fit), _slack(fit, penalty)
         growth = 5.0
         while (trial := step.attempt(damping, value + slack)) is None:
-            damping = max(damping, FIRST_DAMPING) * growth
+            damping = max(max(damping, FIRST_DAMPING) * growth, step.stiffness)
             growth *= 3
             if damping > MAX_DAMPING:
-                return fit, True
+                return
+        yield trial
         # Once the gradient squares at each step, the next need not be looked at.
-        ratio = steepest / previous
+        ratio, goal = steepest / previous, _goal(trial, penalty, tol) + rounding
         if damping == LEAST_DAMPING and 0 < ratio < 1e-2 and steepest * ratio**2 < goal / 100:
-            return trial, True
+            return
         idle = idle + 1 if penalty.objective(trial) > value - slack else 0
         fit, previous, damping = trial, steepest, max(damping / 10, LEAST_DAMPING)
-    else:
-        return fit, False
-    return fit, True
+
+
+def _goal(fit: Fit, penalty: Penalty, tol: float) -> float:
+    """Return the gradient that is small enough."""
+    return tol * (penalty.level(fit.residual.norm) or fit.residual.norm)
 
 
 def _slack(fit: Fit, penalty: Penalty) -> float:

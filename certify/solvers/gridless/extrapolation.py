@@ -59,7 +59,7 @@ def minimise_concomitant(
 
 def _interpolating(scan: Scan, stage: Solution, lam: float) -> Solution:
     """Return the stage with its spikes moved onto the data, and the gap of the true problem."""
-    fit = slide(stage.fit, Penalty(), scan.region, 0.0, INTERPOLATION_STEPS)
+    fit, _ = slide(stage.fit, Penalty(), scan.region, 0.0, INTERPOLATION_STEPS)
     if not is_exact(fit):
         return dataclasses.replace(stage, gap=math.inf)
     bound = max(stage.bound, lam * stage.residual.norm)

@@ -1,4 +1,4 @@
-"""The quadratic model of a fit in its amplitudes and positions, and its steps within a box."""
+"""The quadratic model of a fit in its amplitudes and positions."""
 
 import math
 from collections.abc import Callable
@@ -35,8 +35,10 @@ class Quadratic:
         sharpness: (s, d) √𝔤 along each axis.
     """
 
-    def __init__(self, residual: Signal, x: Array, c: Array, region: Region) -> None:
-        self.operator, self.x, self.region = residual.operator, x, region
+    def __init__(
+        self, residual: Signal, x: Array, c: Array, region: Region, level: float = 0.0
+    ) -> None:
+        self.operator, self.x, self.region, self.level = residual.operator, x, region, level
         s, d = x.shape
         self.size = np.abs(c)
         self.phase = np.where(self.size > 0, np.sign(c), 1)
@@ -51,12 +53,19 @@ class Quadratic:
         speeds = np.einsum("iaa->ia", own).real[:, 1:] / own[:, 0, :1].real
         metric = np.maximum(speeds - np.abs(rates) ** 2, LEAST_METRIC_SHARE * speeds)
         self.twist, self.sharpness = rates - rates.real, np.sqrt(np.where(metric > 0, metric, 1))
-
-        self._residual, self._kind = residual, c.dtype
+        self._residual, self._kind, self._own = residual, c.dtype, own
 
     @cached_property
     def _unit(self) -> Array:
-        return self.operator.normalizer(self.x, 2)
+        """The weights of φ's derivatives in those of φ̂, to second order."""
+        if self.level:
+            return self.operator.normalizer(self.x, 2)
+        # The norm's second derivatives multiply ⟨φ, r⟩, which least squares takes to 0.
+        d = self.x.shape[1]
+        first = self.operator.normalizer_from(self._own, self.x, 1)
+        unit = first[:, :1, :1] * np.eye(taylor.size(d, 2))
+        unit[:, : 1 + d, : 1 + d] = first
+        return unit
 
     @cached_property
     def _jets(self) -> Array:
@@ -90,11 +99,9 @@ class Quadratic:
     def _along(self, jets: Array) -> Array:
         return (jets @ self._frame.conj())[:, 0].real
 
-    def curvature(self, level: float) -> Array:
-        """Return the blocks (s, unknowns, unknowns) that Gauss and Newton leave out.
-
-        The block between |c| and x vanishes at a solution, and is left out here too.
-        """
+    @cached_property
+    def curvature(self) -> Array:
+        """The blocks (s, unknowns, unknowns) that Gauss and Newton leave out."""
         (s, d), first = self.x.shape, self.first
         eta = (self._jets @ self._unit)[:, 0] * self.phase.conj()[:, None]
         turn = self.twist / self.sharpness
@@ -105,7 +112,7 @@ class Quadratic:
         blocks = np.zeros((s, self.width, self.width))
         blocks[:, first:, first:] = -second.real
         if first == 2:
-            blocks[:, 1, 1] = level
+            blocks[:, 1, 1] = self.level
             blocks[:, 1, 2:] = blocks[:, 2:, 1] = -turned.imag
         return blocks / np.where(self.size > 0, self.size, np.inf)[:, None, None]
 
@@ -129,7 +136,7 @@ class Quadratic:
         return (self.gram + bsr_array((blocks, np.arange(s), np.arange(s + 1)))).tocsc()
 
     @cached_property
-    def neighbours(self) -> Array:
+    def _neighbours(self) -> Array:
         """(s, k) the spikes nearest each one, itself first."""
         count = min(NEIGHBOURS, len(self.x))
         return self._tree.query(self._tree.data, range(1, count + 1))[1]
@@ -139,7 +146,7 @@ class Quadratic:
         """The nearest other spike to each one, of at least two."""
         own = np.arange(len(self.x))
         if self._pairs is None:
-            first, second = self.neighbours.T[:2]
+            first, second = self._neighbours.T[:2]
             return np.where(first == own, second, first)
         offsets = self.region.offset(self.x[:, None], self.x) * self.sharpness
         distances = np.abs(offsets).max(-1)
@@ -159,7 +166,7 @@ class Quadratic:
         if len(self.x) * self.width > DENSE_UNKNOWNS[1]:
             return True
         some = np.arange(0, len(self.x), 1 + len(self.x) // TILE)
-        farthest = self.neighbours[some, -1]
+        farthest = self._neighbours[some, -1]
         return bool(
             np.abs(np.einsum("iaib->iab", self._block(some, farthest))).max() < WEAK_COUPLING
         )
@@ -172,8 +179,8 @@ class Quadratic:
     def _sparse_gram(self) -> Any:
         from scipy.sparse import bsr_array
 
-        s, k = self.neighbours.shape
-        own, other = np.repeat(np.arange(s), k), self.neighbours.ravel()
+        s, k = self._neighbours.shape
+        own, other = np.repeat(np.arange(s), k), self._neighbours.ravel()
         rows, columns = np.divmod(np.unique([own * s + other, other * s + own]), s)
         starts: Array = np.searchsorted(rows, np.arange(s + 1))
         blocks = np.empty((len(rows), self.width, self.width))

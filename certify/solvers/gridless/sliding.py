@@ -8,7 +8,7 @@ import numpy as np
 from certify.inputs import Array
 from certify.model.operator import Operator
 from certify.solvers.fit import Fit, Penalty
-from certify.solvers.gridless.descent import MAX_STEPS, descend, slide
+from certify.solvers.gridless.descent import MAX_STEPS, slide
 from certify.solvers.gridless.peaks import Peaks, find_peaks
 from certify.solvers.gridless.scan import Scan
 from certify.solvers.gridless.signal import Signal
@@ -65,7 +65,7 @@ def minimise(
     """
     best, stalls, crawls = math.inf, 0, 0
     if peaks is None:
-        fit = slide(fit, penalty, scan.region, tol / 100)
+        fit, _ = slide(fit, penalty, scan.region, tol / 100)
     for rounds_left in reversed(range(MAX_ROUNDS)):
         level = penalty.level(fit.residual.norm)
         peaks = peaks or peaks_of(
@@ -84,8 +84,8 @@ def minimise(
         if done or not rounds_left or crawls > MAX_CRAWLS or len(fit) >= MAX_SPIKES:
             break
         fit = _insert(scan, fit, peaks, level, tol)
-        fit, arrived = descend(fit, penalty, scan.region, tol / 100, MAX_STEPS)
-        peaks, crawls = None, crawls + (not arrived)
+        fit, steps = slide(fit, penalty, scan.region, tol / 100)
+        peaks, crawls = None, crawls + (steps == MAX_STEPS)
         if penalty.objective(fit) < value * (1 - tol):
             stalls = 0
         if stalls >= MAX_STALLS:

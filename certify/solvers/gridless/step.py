@@ -24,11 +24,12 @@ class Step:
 
     Attributes:
         steepest: The largest part of the gradient that no wall holds back.
+        stiffness: The Hessian's size along the last step tried. Less damping hardly shortens it.
     """
 
     def __init__(self, fit: Fit, model: Quadratic, penalty: Penalty) -> None:
         self.fit, self.model, self.penalty = fit, model, penalty
-        self.level = penalty.level(fit.residual.norm)
+        self.level = model.level
         first, size, region = model.first, model.size[:, None], model.region
         excess = model.pull.copy()
         excess[:, 0] -= self.level
@@ -43,7 +44,7 @@ class Step:
         # A spike whose amplitude is far off cannot tell which way to move.
         lever = size * (~held & (np.abs(excess[:, :first]).max(1, keepdims=True) < 10 * size))
         self.low[:, first:], self.high[:, first:] = below * lever, above * lever
-        self.steepest = float(np.abs(excess).max())
+        self.steepest, self.stiffness = float(np.abs(excess).max()), 0.0
 
     def attempt(self, damping: float, allowed: float) -> Fit | None:
         """Return the fit after a step with this damping, if its objective is at most `allowed`.
@@ -53,11 +54,14 @@ class Step:
         """
         model, ridge = self.model, damping * np.eye(self.model.width)
         pull = model.pull.ravel()
-        hessian = model.hessian(self._curvature + ridge)
+        hessian = model.hessian(model.curvature + ridge)
         step = self._boxed(hessian, pull)
         if step is None:
             hessian = model.hessian(self._convex_curvature + ridge)
             step = self._boxed(hessian, pull)
+        if step is not None and step.any():
+            direction = step.ravel() / np.linalg.norm(step)
+            self.stiffness = float(direction @ (hessian @ direction))
         previous = math.inf
         for corrections_left in reversed(range(1 + CORRECTIONS)):
             if step is None or (trial := self._moved(step)) is None:
@@ -72,12 +76,8 @@ class Step:
         return None
 
     @cached_property
-    def _curvature(self) -> Array:
-        return self.model.curvature(self.level)
-
-    @cached_property
     def _convex_curvature(self) -> Array:
-        bends, axes = np.linalg.eigh(self._curvature)
+        bends, axes = np.linalg.eigh(self.model.curvature)
         return (axes * np.maximum(bends, 0)[:, None]) @ axes.swapaxes(1, 2)
 
     def _boxed(self, hessian: Any, pull: Array) -> Array | None:
@@ -123,7 +123,9 @@ class Step:
         first, region = model.first, model.region
         along = model.size + step[:, 0]
         c = model.phase * (along + 1j * step[:, 1] if first == 2 else along)
-        lever = np.where(model.size > 0, model.size, np.inf)[:, None] * model.sharpness
+        # Dividing by the new size keeps the moment |c|·δx as the linear model has it.
+        size = np.maximum(along, model.size / 2)
+        lever = np.where(model.size > 0, size, np.inf)[:, None] * model.sharpness
         x = fit.x + step[:, first:] / lever
         if not region.wraps.all():  # land on a wall, not within rounding of it
             for wall in (region.low, region.high):

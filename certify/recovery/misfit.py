@@ -1,0 +1,96 @@
+"""Signs that data are not spikes in white noise, however well spikes imitate them."""
+
+import math
+
+import numpy as np
+from scipy import special
+
+from certify.inputs import Array
+from certify.model.operator import CHUNK_ENTRIES
+from certify.recovery.noise import hidden_noise_std
+from certify.recovery.result import BACKGROUND, NOT_WHITE, SWARM, UNEXPLAINED
+from certify.recovery.rice import NoiseModel
+from certify.recovery.scene import Scene
+from certify.solvers.fit import Fit
+from certify.solvers.gridless.extrapolation import is_exact
+from certify.solvers.gridless.quadratic import Quadratic, factor
+from certify.solvers.gridless.signal import Samples
+
+# Each test objects to this share of the data that do follow the model.
+RATE = 5e-4
+# A background is a polynomial of up to this degree along each axis, by the number of axes.
+DEGREES = {1: 20, 2: 2, 3: 1}
+# Keeps Gram matrices with a unit diagonal invertible.
+RIDGE = 1e-8
+# A fit that leaves less of the degrees of freedom makes quiet parts in the residual by itself.
+LEAST_FREE_SHARE = 0.8
+# Without noise, imitating a wrong kernel takes many spikes. With it, two a source may do.
+LEAST_NOISY_SWARM = 4
+
+
+def misfit(scene: Scene, noise: NoiseModel, fit: Fit, noiseless: bool) -> str | None:
+    """Return what speaks against a least-squares fit, or None.
+
+    Data known to be `noiseless` spikes follow the model, so only the search can have failed.
+    """
+    residual = fit.residual
+    if not isinstance(residual, Samples) or not isinstance(fit.data, Samples):
+        return None
+    if noiseless:
+        return None if is_exact(fit) else UNEXPLAINED
+    own_error = scene.operator.accuracy * np.abs(fit.data.values).max()
+    std = noise.std(residual.norm, len(fit))
+    if is_exact(fit) or not std > own_error:
+        return SWARM if scene.is_swarm(fit.x) else None
+    if scene.is_swarm(fit.x, LEAST_NOISY_SWARM):
+        return SWARM
+    if not scene.operator.is_complex and _has_background(scene, noise, fit, residual):
+        return BACKGROUND
+    few = noise.freedom(len(fit)) > LEAST_FREE_SHARE * noise.size
+    masked = few and hidden_noise_std(residual, noise, std) is not None
+    return NOT_WHITE if masked or _has_outlier(residual, noise, std) else None
+
+
+def _has_background(scene: Scene, noise: NoiseModel, fit: Fit, residual: Samples) -> bool:
+    """Test whether polynomials explain more than noise would, if the spikes adjust to them."""
+    shapes = _polynomials(scene.operator.shape or ())
+    if noise.turns:
+        shapes = np.kron(shapes, [[1], [1j]])
+    gram, pull = (shapes.conj() @ shapes.T).real, (shapes.conj() @ residual.values).real
+    if len(fit):
+        model = Quadratic(residual, fit.x, fit.c, scene.region)
+        ridge = np.tile(RIDGE * np.eye(model.width), (len(fit), 1, 1))
+        solve = factor(model.hessian(ridge), np.ones(model.pull.size, bool))
+        if solve is None:
+            return False
+        cross = np.array([model.pull_of(Samples(scene.operator, row)).ravel() for row in shapes])
+        taken = solve(cross.T).T
+        gram, pull = gram - taken @ cross.T, pull - taken @ model.pull.ravel()
+    # One factorisation gives the gain of the first j shapes, for every j.
+    bends, axes = np.linalg.eigh(gram)
+    root = np.linalg.cholesky((axes * np.maximum(bends, RIDGE)) @ axes.T)
+    rests = 1 - np.cumsum(np.linalg.solve(root, pull) ** 2) / residual.norm**2
+    used = np.arange(1, len(shapes) + 1)
+    chances = special.betainc((noise.freedom(len(fit)) - used) / 2, used / 2, rests.clip(0, 1))
+    return bool((chances < RATE / math.sqrt(len(shapes))).any())  # nested tests mostly agree
+
+
+def _polynomials(shape: tuple[int, ...]) -> Array:
+    """Return flat unit vectors: a constant, and Legendre's polynomials along each axis."""
+    rows = [np.ones(shape)]
+    for axis, length in enumerate(shape):
+        degree = min(DEGREES.get(len(shape), 1), length // 4, 1 + CHUNK_ENTRIES // rows[0].size)
+        for values in np.polynomial.legendre.legvander(np.linspace(-1, 1, length), degree).T[1:]:
+            rows.append(rows[0] * values.reshape(-1, *[1] * (len(shape) - axis - 1)))
+    return np.array([row.ravel() / np.linalg.norm(row) for row in rows])
+
+
+def _has_outlier(residual: Samples, noise: NoiseModel, std: float) -> bool:
+    """Test whether one sample or one frequency stands out, as an even row of spikes makes it."""
+    from scipy import fft
+
+    samples = residual.values.reshape(residual.operator.shape or -1)
+    largest = max(np.abs(view).max() for view in (samples, fft.fftn(samples, norm="ortho")))
+    # At worst, all of a sample's variance is in one real component.
+    variance = std**2 * noise.copies * noise.size / samples.size
+    return bool(largest > math.sqrt(variance * special.chdtri(1, RATE / 2 / samples.size)))
