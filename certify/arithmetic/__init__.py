@@ -7,6 +7,7 @@ rest. With balls, square by `x * x`: FLINT's `x ** 2` is NaN when the ball conta
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from importlib import import_module
 from itertools import combinations
 from typing import Any
@@ -20,6 +21,7 @@ FLOAT_BITS = 53
 JACOBI_SWEEPS = 8
 
 
+@cache
 def _balls() -> Any:
     """FLINT is loaded only once a ball is needed."""
     return import_module("certify.arithmetic.balls")

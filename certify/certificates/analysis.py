@@ -1,36 +1,25 @@
-"""(IC), the windows and the radius of a batch, at one precision; and which precisions to try."""
+"""(IC), the windows and the radius of a batch, at one precision."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from certify import arithmetic
-from certify.arithmetic import FLOAT_BITS, to_float
+from certify.arithmetic import to_float
 from certify.certificates import conditions
 from certify.certificates.best_lam import best_lams
 from certify.certificates.columns import GridColumns
-from certify.certificates.conditions import PRECISIONS
 from certify.certificates.path import LEAST_LAM, Path, noiseless_path
 from certify.certificates.placement import Placement
 from certify.certificates.support import off_support, scores, supports
 from certify.certificates.windows import Windows, find_windows
-from certify.designs.grid_design import GridDesign
-from certify.errors import InputError
 from certify.inputs import Array
 
-MAX_CROSS_ENTRIES = 30_000_000
-MAX_COEFFICIENTS = 2000
-# Operations on balls, at about a microsecond each, spent to reach a verdict or only more digits.
-VERDICT_BUDGET = 200_000_000
-DIGITS_BUDGET = 5_000_000
 # A verdict stands when the error bound is below this share of its margin.
 DECISIVE_SHARE = 0.01
 # Where Γ_I has a kernel, sign(z*) must lie in the range of Γ_I* up to the rounding of the inputs.
 LARGEST_MISS = 1e-12
-PROBES_A_SEARCH = 150
 
 
 @dataclass(frozen=True)
@@ -123,7 +112,8 @@ class Analysis:
         full = path.cells.shape[1] == path.cross.shape[-1]
         sure = np.isfinite(bottom) | self.placement.on_grid | self.decides_rank | full
         bottom = np.where(np.isfinite(bottom), bottom, self.settled_lam)
-        return np.clip(bottom, LEAST_LAM, top / 10), top, sure & (bottom >= LEAST_LAM)
+        least = np.where(sure, LEAST_LAM, path.resolved_lam)
+        return np.clip(bottom, least, top / 10), top, sure & (bottom >= LEAST_LAM)
 
     @cached_property
     def recovery(self) -> Recoverability:
@@ -147,41 +137,3 @@ class Analysis:
         empty = complete & (np.bincount(windows.row, minlength=rows) == 0)
         empty &= ~self.placement.many_ties
         return Recoverability(windows, recoverable, recoverable | empty, lam, radius)
-
-
-class Ladder:
-    """The precisions that a design can afford, with its columns in each.
-
-    Use the columns inside `arithmetic.precision(bits)`.
-    """
-
-    def __init__(self, design: GridDesign, spikes: int, complex_data: bool) -> None:
-        self.design, self.complex_data = design, complex_data
-        size = design.width * (1 + (complex_data or design.operator.is_complex))
-        self.cross_entries = spikes * size * size * design.grid.size
-        if self.cross_entries > MAX_CROSS_ENTRIES or spikes * size > MAX_COEFFICIENTS:
-            raise InputError(
-                f"{spikes:,} spikes on {design.grid.size:,} cells are too many to check: at "
-                f"{size} coefficients a cell, the limits are {MAX_COEFFICIENTS:,} coefficients "
-                f"and {MAX_CROSS_ENTRIES:,} inner products"
-            )
-        samples = sum(design.operator.shape or (10,))
-        self._certificate_cost = (
-            self.cross_entries * (3 + 4 * samples // size) + (spikes * size) ** 3 // 10
-        )
-        self._search_cost = PROBES_A_SEARCH * (self.cross_entries + (spikes * size) ** 3)
-        self._columns: dict[int, GridColumns] = {}
-
-    def affords(self, budget: int, *, windows: bool) -> bool:
-        """Say whether one row in ball arithmetic takes fewer operations than `budget`."""
-        return self._certificate_cost + windows * self._search_cost <= budget
-
-    def precisions(self, *, windows: bool) -> tuple[int, ...]:
-        """Return the precisions to try in turn for a verdict."""
-        return PRECISIONS if self.affords(VERDICT_BUDGET, windows=windows) else (FLOAT_BITS,)
-
-    def analyse(self, placement: Placement, bits: int, lift: Callable[[Any], Array]) -> Analysis:
-        """Return the analysis of these rows at this precision."""
-        if bits not in self._columns:
-            self._columns[bits] = GridColumns(self.design, lift, self.complex_data)
-        return Analysis(self._columns[bits], placement, bits)

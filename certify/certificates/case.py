@@ -8,9 +8,10 @@ from functools import cached_property
 import numpy as np
 
 from certify import arithmetic
-from certify.certificates.analysis import Analysis, Ladder
+from certify.certificates.analysis import Analysis
 from certify.certificates.columns import GridColumns
 from certify.certificates.functions import DualVector
+from certify.certificates.ladder import Ladder
 from certify.certificates.placement import Placement
 from certify.designs.base import Observation
 from certify.designs.grid_design import GridDesign

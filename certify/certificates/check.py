@@ -8,11 +8,13 @@ from numpy.typing import ArrayLike
 from certify import arithmetic, inputs
 from certify.arithmetic import FLOAT_BITS, to_float
 from certify.certificates import conditions, outcome
-from certify.certificates.analysis import DIGITS_BUDGET, LARGEST_MISS, Analysis
+from certify.certificates.analysis import LARGEST_MISS, Analysis
 from certify.certificates.batch import best_placement
 from certify.certificates.case import Case, dual_vector
+from certify.certificates.ladder import DIGITS_BUDGET
 from certify.certificates.outcome import Outcome
 from certify.certificates.report import Condition, Report, position
+from certify.certificates.windows import LARGEST_BLUR
 from certify.designs.grid_design import GRID_METHODS, GridDesign, checked_taus
 from certify.display import point
 from certify.errors import InputError
@@ -168,12 +170,12 @@ def _outcome(
             if case.placement.many_ties[0] and not len(found.windows.row):
                 reason = "Too many spikes lie on the borders of cells to try every choice of cells."
                 return Outcome(None, reason, breaking_noise=None), bits
-            polish = blur > (EDGE_ACCURACY if cheap else outcome.LARGEST_BLUR)
+            polish = blur > (EDGE_ACCURACY if cheap else LARGEST_BLUR)
             if not found.decided[0] or (polish and bits < precisions[-1]):
                 continue
             if not found.recoverable[0]:
                 return outcome.without_window(case, analysis), bits
-            if blur > outcome.LARGEST_BLUR:
+            if blur > LARGEST_BLUR:
                 notes.append(
                     "Rounding blurs the windows' edges: only a part that is sure is given."
                 )

@@ -1,13 +1,14 @@
 """The verdicts of a batch at values of λ that the caller chooses."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from certify import arithmetic
-from certify.certificates.analysis import Analysis, Ladder
-from certify.certificates.batch import BALL_ENTRIES, WINDOW_ENTRIES, best_placement
+from certify.certificates.analysis import Analysis
+from certify.certificates.ladder import Ladder
 from certify.certificates.path import LEAST_LAM
+from certify.certificates.placement import place, tie_choices
 from certify.certificates.radius import noise_radii
 from certify.designs.grid_design import GridDesign
 from certify.inputs import Array
@@ -29,30 +30,30 @@ class AtLam:
 
 
 def at_lams(design: GridDesign, positions: Array, amplitudes: Array, lam: Array) -> AtLam:
-    """Check positions (rows, s, d) and amplitudes (rows, s), each at its own λ (rows, L)."""
-    placement = best_placement(design, positions, amplitudes)
-    ladder = Ladder(design, positions.shape[1], np.iscomplexobj(placement.amplitudes))
-    shared = np.broadcast_to(placement.shares_a_cell[:, None], lam.shape)
+    """Check positions (rows, s, d) and amplitudes (rows, s), each at its own λ (rows, L).
+
+    Either cell of a tie is right, and which one is found may change with λ.
+    """
+    rows, choices = tie_choices(design, place(design, positions, amplitudes))
+    ladder, lam = Ladder(design, positions.shape[1], np.iscomplexobj(choices.amplitudes)), lam[rows]
+    shared = np.broadcast_to(choices.shares_a_cell[:, None], lam.shape)
     out = AtLam(np.zeros(lam.shape, bool), shared.copy(), np.zeros(lam.shape))
     for bits in ladder.precisions(windows=True):
-        pending = np.flatnonzero(~out.decided.all(-1))
-        if not len(pending):
-            break
-        entries = BALL_ENTRIES if bits > arithmetic.FLOAT_BITS else WINDOW_ENTRIES
-        parts = min(len(pending), 1 + len(pending) * ladder.cross_entries // entries)
-        with arithmetic.precision(bits) as lift:
-            for rows in np.array_split(pending, parts):
-                _record(out, rows, ladder.analyse(placement.take(rows), bits, lift), lam[rows])
-    return out
+        pending = ~out.decided.all(-1)
+        ladder.examine(choices, pending, bits, partial(_record, out, lam), windows=True)
+    firsts = np.unique(rows, return_index=True)[1]
+    right = np.logical_or.reduceat(out.right, firsts)
+    refuted = np.logical_and.reduceat(out.decided & ~choices.many_ties[:, None], firsts)
+    return AtLam(right, right | refuted, np.maximum.reduceat(out.noise_radius, firsts))
 
 
-def _record(out: AtLam, rows: Array, analysis: Analysis, lam: Array) -> None:
+def _record(out: AtLam, lam: Array, rows: Array, analysis: Analysis) -> None:
     known = np.flatnonzero(analysis.inverse.known)
     if not len(known):
         return
     rows, scale, path = rows[known], analysis.supports.scale[known, None], analysis.path
     # The solution is 0 at the highest λ and above, so nothing is lost by stopping there.
-    scaled = np.minimum(lam[known] / scale, path.highest_lam()[known, None])
+    scaled = np.minimum(lam[rows] / scale, path.highest_lam()[known, None])
     representable = scaled >= LEAST_LAM
     scaled = np.maximum(scaled, LEAST_LAM)
     probe = path.probe(known, scaled)

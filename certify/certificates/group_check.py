@@ -8,9 +8,10 @@ from numpy.typing import ArrayLike
 from certify import arithmetic, inputs
 from certify.arithmetic import to_float
 from certify.certificates import conditions
-from certify.certificates.analysis import DECISIVE_SHARE, DIGITS_BUDGET, VERDICT_BUDGET
+from certify.certificates.analysis import DECISIVE_SHARE
 from certify.certificates.conditions import PRECISIONS
 from certify.certificates.group_support import GroupSupport, Lift
+from certify.certificates.ladder import DIGITS_BUDGET, VERDICT_BUDGET
 from certify.certificates.report import Condition
 from certify.designs.groups import as_groups
 from certify.designs.matrix import as_design

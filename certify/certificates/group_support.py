@@ -8,8 +8,8 @@ import numpy as np
 from certify import arithmetic
 from certify.arithmetic import to_float
 from certify.certificates import conditions
-from certify.certificates.analysis import MAX_COEFFICIENTS
 from certify.certificates.columns import ULPS_AN_ENTRY, GridColumns, interleave
+from certify.certificates.ladder import MAX_COEFFICIENTS
 from certify.designs.base import Design
 from certify.designs.grid_design import GridDesign
 from certify.designs.groups import Groups

@@ -10,17 +10,18 @@ from certify.certificates import adversary
 from certify.certificates.analysis import Analysis
 from certify.certificates.case import Case, Noise
 from certify.certificates.confirmation import confirm, seeded_noise
-from certify.certificates.path import ALIVE, CLEAN, LEAST_LAM, Path, Probe
+from certify.certificates.path import ALIVE, CLEAN, Path, Probe
 from certify.certificates.radius import Sensitivity
 from certify.certificates.report import describe_windows
-from certify.certificates.windows import find_windows
+from certify.certificates.windows import LARGEST_BLUR
 from certify.designs.base import Observation
 from certify.display import point
+from certify.inputs import Array
 
 SHOWN_CELLS = 8
 NOISE_SHARE = 0.5
-# Edges whose relative error may be larger than this are not reported as they were found.
-LARGEST_BLUR = 1e-4
+# A no is explained by a scan of λ, refined until neighbours have this ratio where a spike vanishes.
+SCAN_POINTS, SCAN_RATIO = 12, 0.85
 NOT_RUN = "not run: there is no verdict to confirm"
 
 
@@ -57,28 +58,38 @@ def shared_cell(case: Case) -> Outcome:
 
 def without_window(case: Case, analysis: Analysis) -> Outcome:
     """Return the no of a configuration with no window, naming the spike and the cell at fault."""
-    path, (bottom, top, _) = analysis.path, analysis.span
-    bottom = np.clip(analysis.settled_lam, LEAST_LAM, bottom)
-    alive = find_windows(path, bottom, top, watched=(ALIVE,))
-    low, high = (alive.low[-1], alive.high[-1]) if len(alive.row) else (0.0, top[0] / 10)
-    lam = max(0.9 * high, (low + high) / 2)
-    probe = path.probe(np.array([0]), np.array([[lam, high * (1 + 1e-6)]]))
-    spike = point(case.spikes.points[probe.culprits[0, 1, ALIVE]])
-    if len(alive.row):
-        false = point(case.design.grid.at(probe.culprits[0, 0, CLEAN]))
+    path, top = analysis.path, analysis.span[1][0]
+    bottom = min(max(analysis.settled_lam[0], path.resolved_lam[0]), top / 10)
+    lam, probe, first = _first_alive(path, top, bottom)
+    spike = point(case.spikes.points[probe.culprits[0, first - 1, ALIVE]])
+    if first < len(lam):
+        false = point(case.design.grid.at(probe.culprits[0, first, CLEAN]))
         reason = (
             f"As λ grows, the spike at x = {spike} vanishes "
             f"before the false one at x = {false} does."
         )
     else:
-        reason = (
-            f"No λ keeps all the spikes at once: the one at x = {spike} is lost among the others."
-        )
-    lam *= analysis.supports.scale[0]
-    margin = -probe.margins[0, 0].min()
+        reason = f"The spike at x = {spike} is lost at every λ that holds off false spikes."
+    # The solver is asked where the verdict is plainest, near the λ at which the spike vanishes.
+    near = slice(first, first + 2) if first < len(lam) else slice(1, None)
+    margins = -probe.margins[0, near].min(-1)
+    shown = int(margins.clip(max=1).argmax())
+    lam, margin = lam[near][shown] * analysis.supports.scale[0], margins[shown]
     return _confirmed(
         Outcome(False, reason), case, case.observation, lam, False, margin, _growth(path), ""
     )
+
+
+def _first_alive(path: Path, top: float, bottom: float) -> tuple[Array, Probe, int]:
+    """Return falling λ, their margins, and the first that keeps every spike (or their count)."""
+    lam = top * (bottom / top) ** (np.linspace(0, 1, SCAN_POINTS) ** 2)
+    while True:
+        probe = path.probe(np.array([0]), lam[None])
+        alive = probe.margins[0, :, ALIVE] > probe.errors[0, :, ALIVE]
+        first = int(alive.argmax()) if alive.any() else len(lam)
+        if first == len(lam) or lam[first] > SCAN_RATIO * lam[first - 1]:
+            return lam, probe, first
+        lam = np.geomspace(lam[first - 1], lam[first], SCAN_POINTS)
 
 
 def with_window(

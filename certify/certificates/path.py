@@ -24,6 +24,7 @@ WATCHED_CELLS = 3
 BLOCK_ENTRIES = 2**19
 # Relative to the amplitudes. Its square must not underflow.
 LEAST_LAM = 1e-140
+RESOLVED_ERRORS = 100
 # A gap above this share of the terms that form it has ten good digits in float64.
 SCREENED_SHARE = 1e-5
 
@@ -163,6 +164,11 @@ class Path:
         fit = restricted.apply(self.inverse, inside.reshape(len(inside), -1))
         return self.target + fit.reshape(inside.shape)
 
+    @property
+    def resolved_lam(self) -> Array:
+        """A λ below which the rounding of the data outweighs λ itself."""
+        return np.maximum(RESOLVED_ERRORS * self.rounding * self.data_size, LEAST_LAM)
+
     def highest_lam(self) -> Array:
         """Return a λ above which the restricted minimiser is 0."""
         fitted = restricted.apply(self.gram, self.target.reshape(len(self.target), -1))
@@ -200,20 +206,24 @@ class Path:
             for column in range(0, count, across)
         ]
 
-    def probe(self, rows: Array, lam: Array) -> Probe:
-        """Return the margins of `rows` at the values `lam` (len(rows), L)."""
+    def probe(self, rows: Array, lam: Array, guess: Array | None = None) -> Probe:
+        """Return the margins of `rows` at the values `lam` (len(rows), L).
+
+        A `guess` of the `levels` there saves Newton steps.
+        """
         blocks = self.blocks(rows, lam.shape[1])
         if len(blocks) == 1:
-            return self.take(rows)._probe(lam)
+            return self.take(rows)._probe(lam, guess)
         fields: dict[str, Array] = {}
         for block in blocks:
-            for name, part in vars(self.take(rows[block[0]])._probe(lam[block])).items():
+            start = None if guess is None else guess[block]
+            for name, part in vars(self.take(rows[block[0]])._probe(lam[block], start)).items():
                 if name not in fields:
                     fields[name] = np.empty(lam.shape + part.shape[2:], part.dtype)
                 fields[name][block] = part
         return Probe(**fields)
 
-    def _probe(self, floats: Array) -> Probe:
+    def _probe(self, floats: Array, guess: Array | None) -> Probe:
         lam = midpoint(arithmetic.like(self.gram, floats))
         spikes, size = self.target.shape[1:]
         remainder = self.on_support(self.remainder).reshape(-1, spikes * size)
@@ -225,7 +235,9 @@ class Path:
         if self.nonnegative:
             solution = restricted.solve_nonnegative(*problem)
         else:
-            solution = restricted.solve_groups(*problem, self._guess(floats))
+            usable = guess is not None and np.isfinite(guess).all()
+            start = guess if guess is not None and usable else self._guess(floats)
+            solution = restricted.solve_groups(*problem, start.reshape(lam.size, -1))
         change, rate = (v.reshape(*lam.shape, -1) for v in (solution.change, solution.rate))
         active = solution.active.reshape(*lam.shape, -1)
         groups = (*lam.shape, spikes, size)
@@ -266,8 +278,7 @@ class Path:
         )
         tame = ((shrinkage > 0) & (shrinkage < 4)).all(1) & (self.conditioning[:, None] < 30)
         sizes = np.where(tame, sizes, to_float(arithmetic.norm(self.target)))
-        guess = sizes[:, None] / lam[..., None] - np.where(tame, shrinkage[..., 0], 1)[:, None]
-        return guess.reshape(lam.size, -1)
+        return sizes[:, None] / lam[..., None] - np.where(tame, shrinkage[..., 0], 1)[:, None]
 
     def _nearest(self, lam: Array, change: Array) -> Array:
         """Return the few cells off the support that are nearest to λ, the nearest first."""

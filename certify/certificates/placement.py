@@ -1,5 +1,6 @@
 """Which cell each spike falls in, and how far from its centre."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -41,6 +42,11 @@ class Placement:
     def take(self, rows: Array | slice) -> "Placement":
         """Return the placement of some rows."""
         return Placement(*(field[rows] for field in vars(self).values()))
+
+    def put(self, rows: Array, other: "Placement") -> None:
+        """Give these rows the cells of `other`, which has the same spikes."""
+        self.cells[rows], self.turns[rows] = other.cells, other.turns
+        self.snapped[rows] = other.snapped
 
     @property
     def ties(self) -> Array:
@@ -101,6 +107,19 @@ def place(
     snapped = np.where(np.abs(offsets - halves) <= blur, halves, np.nan)
     cells = np.ravel_multi_index(tuple(np.moveaxis(nearest.astype(int), -1, 0)), grid.count)
     return Placement(positions, amplitudes, np.asarray(cells), turns, snapped)
+
+
+def tie_choices(design: GridDesign, placement: Placement) -> tuple[Array, Placement]:
+    """Return every way to settle the ties, as the row that it comes from and its placement."""
+    shape = placement.positions.shape[1:]
+    ties = placement.ties.reshape(len(placement), math.prod(shape))
+    # Bit k of a pattern sends the row's k-th tie upward. Past the limit, later ties move together.
+    patterns = 2 ** np.minimum(ties.sum(-1), MAX_FREE_TIES)
+    rows = np.arange(len(ties)).repeat(patterns)
+    pattern = np.arange(len(rows)) - (patterns.cumsum() - patterns)[rows]
+    bit = (ties.cumsum(-1) - 1).clip(0, MAX_FREE_TIES - 1)[rows]
+    upward = ((pattern[:, None] >> bit) & ties[rows]).astype(bool).reshape(-1, *shape)
+    return rows, place(design, placement.positions[rows], placement.amplitudes[rows], upward)
 
 
 def checked_amplitudes(amplitudes: Array, nonnegative: bool) -> Array:

@@ -31,6 +31,8 @@ LEAST_WIDTH = 1e-13
 MAX_ROOT_STEPS = 80
 # Newton's method converges quadratically, so a step this small leaves an error below 1e-16.
 ROOT_STEP = 1e-9
+# Edges whose relative error may be larger than this call for more precision.
+LARGEST_BLUR = 1e-4
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,13 @@ class _Nodes:
         sure = np.abs(self.levels) > self.errors[..., CLEAN, None]
         return np.asarray((sure & (np.sign(ends) != np.sign(self.levels))).any(1) & ~self.flips)
 
+    def levels_at(self, mu: Array) -> Array:
+        """Guess the levels at μ (intervals, L), by the tangent at the nearer end."""
+        offsets = mu[:, None] - self.mu[..., None]
+        tangents = self.levels[:, :, None] + self.level_slopes[:, :, None] * offsets[..., None]
+        nearer_left = (offsets[:, 0] < -offsets[:, 1])[..., None]
+        return np.where(nearer_left, tangents[:, 0], tangents[:, 1])
+
     def around(self, inner: "_Nodes") -> "_Nodes":
         """Put more samples between the two ends of each interval."""
         pairs = list(zip(vars(self).values(), vars(inner).values(), strict=True))[1:]
@@ -93,23 +102,18 @@ class _Nodes:
         return _Nodes(row.repeat(self.mu.shape[1] - 1), *pairs)
 
 
-def find_windows(
-    path: Path, bottom: Array, top: Array, watched: tuple[int, ...] = (CLEAN, ALIVE)
-) -> Windows:
-    """Return where the `watched` margins are all positive, for λ from `bottom` to `top` by row.
+def find_windows(path: Path, bottom: Array, top: Array) -> Windows:
+    """Return where both margins are positive, for λ from `bottom` to `top` by row.
 
     A window that reaches `bottom` is taken to reach 0.
     """
     count = len(top)
     blur, complete = np.zeros(count), np.ones(count, bool)
-    which = list(watched)
 
-    def sample(rows: Array, mu: Array) -> _Nodes:
-        probe = path.probe(rows, 1 / mu)
-        margins, errors = probe.margins[..., which], probe.errors[..., which]
-        margins, errors = np.where(
-            np.isfinite(margins + errors), [margins, errors], [[[[0]]], [[[1]]]]
-        )
+    def sample(rows: Array, mu: Array, guess: Array | None = None) -> _Nodes:
+        probe = path.probe(rows, 1 / mu, guess)
+        finite = np.isfinite(probe.margins + probe.errors)
+        margins, errors = np.where(finite, probe.margins, 0), np.where(finite, probe.errors, 1)
         unsure = (margins > -errors).all(-1) & (margins <= errors).any(-1)
         complete[rows[unsure.any(-1)]] = False
         kept = probe.errors, probe.nearest, probe.change, probe.rate, probe.signs, unsure
@@ -119,7 +123,7 @@ def find_windows(
     pending = sample(np.arange(count), first_nodes).intervals()
     found = []
     for splits_left in reversed(range(MAX_SPLITS)):
-        excluded, plain = _classify(pending, *_terms(path, pending, watched))
+        excluded, plain = _classify(pending, *_terms(path, pending))
         found.append(pending.take(plain & ~excluded))
         open_ = ~plain & ~excluded
         allowed = MAX_INTERVALS_A_ROW if splits_left else 0
@@ -128,10 +132,11 @@ def find_windows(
         pending = pending.take(open_ & ~crowded[pending.row])
         if not len(pending.row):
             break
-        inner = sample(pending.row, _cuts(pending))
+        cuts = _cuts(pending)
+        inner = sample(pending.row, cuts, pending.levels_at(cuts))
         pending = pending.around(inner).intervals()
     kept = _Nodes(*map(np.concatenate, zip(*(vars(part).values() for part in found), strict=True)))
-    row, first, last = _positive_parts(path, kept, np.array(which), blur)
+    row, first, last = _positive_parts(path, kept, blur)
     low = np.where(last >= 1 / bottom[row], 0, 1 / last)
     return Windows(row, low, 1 / first, np.where(complete, blur, np.inf), complete)
 
@@ -163,7 +168,7 @@ def _cuts(intervals: _Nodes) -> Array:
     return cuts
 
 
-def _terms(path: Path, intervals: _Nodes, watched: tuple[int, ...]) -> tuple[Array, Array, Array]:
+def _terms(path: Path, intervals: _Nodes) -> tuple[Array, Array, Array]:
     """Return the raised values and slopes (intervals, 2, terms) of single cells and spikes.
 
     The least of several terms can hide a window between two samples, where no one term can. The
@@ -171,14 +176,11 @@ def _terms(path: Path, intervals: _Nodes, watched: tuple[int, ...]) -> tuple[Arr
     """
     lam = midpoint(arithmetic.like(path.gram, 1 / intervals.mu))
     cells = intervals.nearest.reshape(len(lam), 1, -1)
-    families = {
-        CLEAN: path.cell_margins(intervals.row, lam, intervals.change, intervals.rate, cells),
-        ALIVE: path.spike_margins(intervals.levels, intervals.level_slopes),
-    }
-    values = [families[k][0] + intervals.errors[..., k, None] for k in watched]
-    slopes = np.concatenate([families[k][1] for k in watched], -1)
-    family = np.repeat(watched, [part.shape[-1] for part in values])
-    return np.concatenate(values, -1), slopes, family
+    clean = path.cell_margins(intervals.row, lam, intervals.change, intervals.rate, cells)
+    alive = path.spike_margins(intervals.levels, intervals.level_slopes)
+    values, slopes = (np.concatenate(parts, -1) for parts in zip(clean, alive, strict=True))
+    family = np.repeat([CLEAN, ALIVE], [clean[0].shape[-1], alive[0].shape[-1]])
+    return values + intervals.errors[..., family], slopes, family
 
 
 @np.errstate(invalid="ignore")  # a sample that is not finite is unsure
@@ -220,16 +222,13 @@ def _classify(
     return (final & dead) | (steady & (negative & (peak < 0)).any(-1)), final | (steady & simple)
 
 
-def _positive_parts(
-    path: Path, intervals: _Nodes, watched: Array, blur: Array
-) -> tuple[Array, Array, Array]:
+def _positive_parts(path: Path, intervals: _Nodes, blur: Array) -> tuple[Array, Array, Array]:
     """Return (row, first μ, last μ) of the windows in these plain intervals. Updates `blur`."""
     positive = intervals.margins > 0
     index, margin = np.nonzero(positive[:, 0] != positive[:, 1])
     rows = intervals.row[index]
-    roots, bias = _roots(
-        path, rows, intervals.mu[index], intervals.margins[index, :, margin], watched[margin]
-    )
+    ends = intervals.margins[index, :, margin]
+    roots, bias = _roots(path, intervals.take(index), ends, margin)
     rising = positive[index, 1, margin]
     first, last = intervals.mu.T.copy()
     np.maximum.at(first, index[rising], roots[rising])
@@ -255,19 +254,19 @@ def _positive_parts(
     return row[wide], first[wide], last[wide]
 
 
-def _roots(path: Path, rows: Array, mu: Array, ends: Array, margin: Array) -> tuple[Array, Array]:
+def _roots(path: Path, brackets: _Nodes, ends: Array, margin: Array) -> tuple[Array, Array]:
     """Return each raised margin's root in its bracket, and its relative distance from the true."""
-    low, high = mu.T.copy()
+    rows, (low, high) = brackets.row, brackets.mu.T.copy()
     rising = ends[:, 1] > 0
     roots = low + (high - low) * ends[:, 0] / (ends[:, 0] - ends[:, 1])
     bias = np.full(len(rows), np.inf)
     moved = high - low
-    going = np.arange(len(rows))
+    going, guess = np.arange(len(rows)), brackets.levels_at(roots[:, None])
     for _ in range(MAX_ROOT_STEPS):
         if not len(going):
             break
         here = roots[going]
-        probe = path.probe(rows[going], 1 / here[:, None])
+        probe = path.probe(rows[going], 1 / here[:, None], guess[going])
         pick = np.arange(len(going)), 0, margin[going]
         error, slope = probe.errors[pick], probe.slopes[pick]
         value = probe.margins[pick] + error
@@ -284,8 +283,9 @@ def _roots(path: Path, rows: Array, mu: Array, ends: Array, margin: Array) -> tu
         trusted = close | (
             (newton > low[going]) & (newton < high[going]) & (step < 0.9 * moved[going])
         )
-        guess = np.where(trusted, newton, (low[going] + high[going]) / 2)
-        roots[going] = np.clip(guess, low[going], high[going])
-        moved[going] = np.abs(guess - here) * np.where(trusted, 1, 2)
+        there = np.where(trusted, newton, (low[going] + high[going]) / 2)
+        roots[going] = np.clip(there, low[going], high[going])
+        moved[going] = np.abs(there - here) * np.where(trusted, 1, 2)
+        guess[going] = probe.levels + probe.level_slopes * (roots[going] - here)[:, None, None]
         going = going[~close & (high[going] - low[going] > LEAST_WIDTH / 10 * here)]
     return roots, bias

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from certify import inputs
-from certify.certificates.analysis import Ladder
 from certify.certificates.batch import Verdicts, verdicts
+from certify.certificates.ladder import Ladder
 from certify.certificates.placement import place
 from certify.designs.grid_design import GridDesign
 from certify.errors import InputError

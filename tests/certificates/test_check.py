@@ -221,7 +221,7 @@ def test_blurred_edges_are_sharpened_or_else_drawn_in(monkeypatch):
     ((low, high),) = ct.check(*scene, tau=0.9).windows
     monkeypatch.setattr("certify.certificates.check.DIGITS_BUDGET", 0)
     np.testing.assert_allclose(ct.check(*scene, tau=0.9).windows, [(low, high)], rtol=1e-9)
-    monkeypatch.setattr("certify.certificates.analysis.VERDICT_BUDGET", 0)
+    monkeypatch.setattr("certify.certificates.ladder.VERDICT_BUDGET", 0)
     rough = ct.check(*scene, tau=0.9)
     assert low < rough.windows[0][0] < 1e-4 < 0.99 < rough.windows[0][1] < high
     assert "blurs" in rough.notes[0]

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import certify as ct
-from certify.certificates.analysis import Ladder
+from certify.certificates.fixed_lam import at_lams
+from certify.certificates.ladder import Ladder
 from certify.certificates.placement import place
 
 SHARES = np.r_[np.linspace(0.02, 1, 200), np.geomspace(1e-4, 0.02, 20)]
@@ -30,3 +31,15 @@ def test_no_window_hides_between_samples(method, rows, spikes, step):
     assert windows.complete.mean() > 0.5  # the other rows would be redone with more bits
     assert right.any()
     assert not np.where(predicted, wrong, right)[windows.complete].any()
+
+
+def test_either_cell_of_a_tie_is_right_at_a_given_lam():
+    """These neighbours give the tied spike to one cell at small λ, and to the other at large λ."""
+    design = ct.design(ct.GaussianKernel(1), ct.Grid(-10, 16, 27), tau=0.8)
+    spikes, lams = ct.Spikes([0.5, 2.21, -1.29], [1, 1.2, -1.7]), np.linspace(0.1, 1.1, 11)
+    found = at_lams(design, spikes.points[None], spikes.amplitudes[None], lams[None])
+    supports = [ct.group_lasso(design, spikes, lam).support.tolist() for lam in lams]
+    nearest = [9, 10, 12], [9, 11, 12]
+    assert all(cells in supports for cells in nearest)
+    assert found.decided.all()
+    assert found.right[0].tolist() == [support in nearest for support in supports]

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import certify as ct
-from certify.certificates import analysis
+from certify.certificates import ladder
 from certify.studies import batch
 
 KERNEL, GRID = ct.GaussianKernel(1.0), ct.Grid(-10, 16, 27)
@@ -102,7 +102,7 @@ def test_precision_is_raised_where_a_row_needs_it():
 
 
 def test_an_undecided_row_is_never_a_no(monkeypatch, tmp_path):
-    monkeypatch.setattr(analysis, "VERDICT_BUDGET", 0)
+    monkeypatch.setattr(ladder, "VERDICT_BUDGET", 0)
     found = ct.check_many(KERNEL, np.array([[32, 34], [32, 32.2]]) * 2.0**-16, None, FINE)
     assert found.decided.tolist() == found.ic_decided.tolist() == [False, True]
     np.testing.assert_array_equal(found.noise_radius, [np.nan, 0])

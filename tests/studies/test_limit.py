@@ -6,7 +6,7 @@ import pytest
 from scipy.optimize import brentq
 
 import certify as ct
-from certify.certificates import analysis
+from certify.certificates import ladder
 
 KERNEL = ct.GaussianKernel(1.0)
 BLUR = ct.GaussianBlur(np.linspace(0, 1, 30), 0.05)
@@ -85,7 +85,7 @@ def test_too_much_noise_leaves_no_limit():
 
 
 def test_undecided_separations_are_said_to_be(monkeypatch):
-    monkeypatch.setattr(analysis, "VERDICT_BUDGET", 0)
+    monkeypatch.setattr(ladder, "VERDICT_BUDGET", 0)
     found = ct.resolution_limit(KERNEL, ct.Grid(0, 1e-4, 6))
     assert found.separation is None
     assert set(found.to_frame().query("scan == 'separation'").recoverable) == {"undecided"}

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import certify as ct
-from certify.certificates import analysis
+from certify.certificates import ladder
 from certify.studies import sweep
 from certify.studies.store import blank_figures as blank
 
@@ -171,7 +171,7 @@ def test_plots_name_what_they_draw():
 
 @pytest.mark.parametrize("more", [{}, {"tau": [0.9, 1]}, {"lam": [0.5, 1]}])
 def test_undecided_points_are_drawn_as_such(monkeypatch, more):
-    monkeypatch.setattr(analysis, "VERDICT_BUDGET", 0)
+    monkeypatch.setattr(ladder, "VERDICT_BUDGET", 0)
     grid = ct.Grid(0, 2.0**-10, 65)
     found = ct.phase_diagram(ct.GaussianKernel(1), grid, separation=[3e-5, 6e-5], **more)
     assert set(found.verdict.flat) == {"undecided"}

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import certify as ct
-from certify.certificates import analysis
+from certify.certificates import ladder
 
 KERNEL = ct.GaussianKernel(1.0)
 
@@ -104,7 +104,7 @@ def test_the_grid_that_comes_back_suits_the_operator(operator, grid):
 def test_nothing_to_recommend(monkeypatch):
     found = ct.tune(KERNEL, separation=0.01, shift=0, step=1, tau=1, samples=2)
     assert found.lam is None
-    monkeypatch.setattr(analysis, "VERDICT_BUDGET", 0)
+    monkeypatch.setattr(ladder, "VERDICT_BUDGET", 0)
     hidden = ct.tune(KERNEL, ct.Grid(0, 1e-4, 11), separation=3e-5, step=1e-5, tau=1, samples=2)
     assert hidden.undecided == 1
     assert "undecided" in hidden.headline()
