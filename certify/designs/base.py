@@ -5,8 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from certify.errors import InputError
 from certify.inputs import Array
 from certify.model.operator import CHUNK_ENTRIES
+
+MAX_ARRAY_ENTRIES = 200_000_000
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,14 @@ class Design(ABC):
     def atoms(self, columns: Array) -> Array:
         """Return Γ[:, columns]ᵀ, dense, with one column of Γ a row. Needs `rows`."""
         return np.array([self.apply(column, np.ones(1)) for column in columns[:, None]])
+
+    def toarray(self) -> Array:
+        """Return Γ as a dense matrix, where there are samples."""
+        if self.rows is None:
+            raise InputError(f"{self!r} has no samples, so Γ is not a matrix")
+        if self.rows * self.columns > MAX_ARRAY_ENTRIES:
+            raise InputError(f"Γ would have more than {MAX_ARRAY_ENTRIES:,} entries")
+        return self.atoms(np.arange(self.columns)).T
 
     def correlate(self, columns: Array, coefficients: Array) -> Array:
         """Return Γ*Γ[:, columns] @ coefficients, from Gram blocks of bounded size."""

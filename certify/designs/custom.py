@@ -44,10 +44,6 @@ class CustomDesign(DenseDesign):
         data = inputs.numbers(y, "y")
         return super().observe(data.ravel() if data.shape == self.shape else data)
 
-    def toarray(self) -> Array:
-        """Return Γ as a dense matrix."""
-        return self.matrix.copy()
-
 
 def _sample(gamma: Gamma, grid: Grid, cells: Array) -> Array:
     """Return γ at the grid points numbered `cells`, along the first axis."""

@@ -19,7 +19,6 @@ from certify.model.spikes import Spikes
 GRID_METHODS = ("sr-lasso", "lasso", "cbp")
 TAU_RANGE = (1e-6, 1e6)
 MAX_COLUMNS = 30_000_000
-MAX_DENSE_ENTRIES = 200_000_000
 
 
 class GridDesign(Design):
@@ -104,12 +103,11 @@ class GridDesign(Design):
     def adjoint(self, samples: Array) -> Array:
         return self._project(self.operator.correlate_grid(samples, self.grid, self.order))
 
-    def toarray(self) -> Array:
-        """Return Γ as a dense matrix, where the operator has samples."""
-        if (self.rows or 0) * self.columns > MAX_DENSE_ENTRIES:
-            raise InputError(f"Γ would have more than {MAX_DENSE_ENTRIES:,} entries")
-        jets = self.operator.jets(self.grid.at(np.arange(self.grid.size)), self.order)
-        return (self.grid_frames.swapaxes(-1, -2) @ jets).reshape(self.columns, -1).T
+    def atoms(self, columns: Array) -> Array:
+        cells, entries = self._cells(columns)
+        jets = self.operator.jets(self.grid.at(cells), self.order)
+        atoms = self.grid_frames[cells].swapaxes(-1, -2) @ jets
+        return atoms.reshape(len(cells) * self.width, -1)[entries]
 
     def _project(self, jets: Array) -> Array:
         """Turn correlations with (φ, ∇φ) at every grid point into correlations with Γ."""
