@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from certify import inputs
-from certify.designs.grid_design import GridDesign
+from certify.designs.grid_design import GRID_METHODS, GridDesign
 from certify.display import point
 from certify.errors import InputError
 from certify.inputs import Array
@@ -180,7 +180,7 @@ def resolution_limit(
         executor: Where to run. By default, long jobs use every core.
         progress: Whether to show a bar. By default, on a terminal or in a notebook.
     """
-    method = inputs.choice(method, "method", METHOD_NAMES)
+    method = inputs.choice(method, "method", (*GRID_METHODS, "blasso"))
     layout = Layout(operator, grid, amplitudes=amplitudes, origin=origin, axis=axis)
     if len(layout.pattern.amplitudes) < 2:
         raise InputError("a separation needs at least two amplitudes")

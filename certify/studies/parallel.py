@@ -4,13 +4,10 @@ Callers cut their work into chunks, and seed each one, without looking at the nu
 Every chunk runs on one BLAS thread. Results are then the same wherever they are computed.
 """
 
-import multiprocessing
-import signal
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
-from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from threadpoolctl import threadpool_limits
@@ -18,6 +15,7 @@ from threadpoolctl import threadpool_limits
 from certify import inputs
 from certify.display import progress_bar
 from certify.errors import InputError
+from certify.studies import workers
 
 Task = TypeVar("Task")
 Answer = TypeVar("Answer")
@@ -26,8 +24,6 @@ Runner = Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]
 
 # A new process needs about a second to import the package, so shorter jobs stay in this one.
 LONG_JOB_SECONDS = 4.0
-# Workers wait this long for the next study, then leave.
-IDLE_SECONDS = 10
 # Enough to keep a large cluster busy, and few enough that queued inputs take little memory.
 MAX_IN_FLIGHT = 512
 
@@ -74,9 +70,9 @@ def map_chunks(
         else:
             _run_here_while_short(function, waiting, finish)
             if waiting:
-                with _own_pool() as pool:
+                with workers.pool() as pool:
                     # Killing the pool fails its futures, and trips over any that were cancelled.
-                    _run_on(pool, 2 * _cores(), function, waiting, finish, cancel=False)
+                    _run_on(pool, 2 * workers.cores(), function, waiting, finish, cancel=False)
     return answers
 
 
@@ -87,7 +83,7 @@ def _run_here_while_short(function: Callable, waiting: deque, finish: Callable) 
         finish(index, function(task))
         done += 1
         left = (time.perf_counter() - start) / done * len(waiting)
-        if left > LONG_JOB_SECONDS and len(waiting) > 1 and _cores() > 1:
+        if left > LONG_JOB_SECONDS and len(waiting) > 1 and workers.cores() > 1:
             return
 
 
@@ -121,29 +117,3 @@ def _run_on(
 def _on_one_thread(function: Callable[[Task], Answer], task: Task) -> Answer:
     with threadpool_limits(1):
         return function(task)
-
-
-def _cores() -> int:
-    """Return the cores that this process may fill. Somebody else's worker keeps to its own."""
-    import loky
-
-    return 1 if multiprocessing.parent_process() else loky.cpu_count()
-
-
-@contextmanager
-def _own_pool() -> Iterator[Executor]:
-    """Yield one process a core. They do not import the user's script, so it needs no guard."""
-    import loky
-
-    pool = loky.get_reusable_executor(
-        _cores(),
-        timeout=IDLE_SECONDS,
-        initializer=signal.signal,  # Ctrl-C is for this process to handle
-        initargs=(signal.SIGINT, signal.SIG_IGN),
-        env={f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL")},
-    )
-    try:
-        yield pool
-    except BaseException:
-        pool.shutdown(kill_workers=True)
-        raise

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from certify import inputs
-from certify.certificates.report import METHOD_NAMES
 from certify.designs.grid_design import GRID_METHODS
 from certify.errors import InputError
 from certify.inputs import Array, FileName, Seed
@@ -21,7 +20,7 @@ from certify.studies.parallel import map_chunks
 from certify.studies.parameters import checked_parameters, with_defaults
 from certify.studies.statistics import binomial_interval
 from certify.studies.sweep import Sweep
-from certify.studies.tables import UNGUARANTEED, Table, tally, tristate, words
+from certify.studies.tables import METHOD_NAMES, UNGUARANTEED, Table, tally, tristate, words
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -12,7 +12,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from certify import inputs
-from certify.certificates.report import METHOD_NAMES
 from certify.designs.grid_design import GRID_METHODS
 from certify.errors import InputError
 from certify.inputs import Seed
@@ -23,7 +22,7 @@ from certify.studies.layout import Layout, checked_shift
 from certify.studies.parallel import map_chunks
 from certify.studies.settings import OBJECTIVES, Setting, best_setting, measured
 from certify.studies.signals import Signals
-from certify.studies.tables import Table
+from certify.studies.tables import METHOD_NAMES, Table
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

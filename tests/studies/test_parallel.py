@@ -19,10 +19,10 @@ from certify.studies.statistics import binomial_interval
 UNGUARDED = """
 import os, signal, sys, time
 from threadpoolctl import threadpool_info
-from certify.studies import parallel
+from certify.studies import parallel, workers
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits "ignore"
 parallel.LONG_JOB_SECONDS = 0
-parallel._cores = lambda: 2
+workers.cores = lambda: 2
 print("started", flush=True)
 
 def work(task):
@@ -68,6 +68,14 @@ def test_ctrl_c_stops_the_workers_quietly(tmp_path):
     assert (out.splitlines()[-1], errors) == ("interrupted", "")
     with pytest.raises(ProcessLookupError):
         os.kill(int(lines[-1].split()[1]), 0)
+
+
+def test_workers_do_not_outlive_a_killed_parent(tmp_path):
+    with start_script(tmp_path, 600) as process:
+        lines = [process.stdout.readline() for _ in range(4)]
+        process.kill()
+        process.communicate(timeout=120)  # the pipes stay open as long as any worker lives
+    assert int(lines[-1].split()[1]) != process.pid
 
 
 def test_answers_keep_their_order_and_few_tasks_are_in_flight(monkeypatch):
