@@ -19,10 +19,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         from certify.cli.verbs import certify  # here, so that an early Ctrl-C is caught too
 
-        with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
-            with certify.make_context("certify", words) as context:
-                return int(certify.invoke(context) or YES)
+        with (
+            warnings.catch_warnings(record=True) as heard,  # an error replaces them
+            certify.make_context("certify", words) as context,
+        ):
+            status = int(certify.invoke(context) or YES)
+        for message in dict.fromkeys(str(warning.message) for warning in heard):
+            _say(f"warning: {message}")
+        return status
     except click.exceptions.Exit as stop:
         return stop.exit_code
     except click.ClickException as error:

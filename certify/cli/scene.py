@@ -11,7 +11,7 @@ from certify.model.grid import Grid
 from certify.model.operator import Operator
 from certify.model.spikes import Spikes
 
-DECIMAL = Setting("decimal", values.word, "MARK", "point or comma, if a text file leaves a doubt.")
+DECIMAL = Setting("decimal", values.decimal, "MARK", "point or comma, if a file leaves a doubt.")
 TAU = Setting("tau", values.by_axis, "TAU", "SR-Lasso's weight of the shift. Default: 1.")
 RNG = Setting("rng", values.integer, "SEED", "The seed of what is random.")
 NOISE_NORM = Setting(

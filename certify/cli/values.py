@@ -28,6 +28,11 @@ def word(value: object) -> str:
     return text(value).lower()
 
 
+def decimal(value: object) -> str:
+    """Read the name of a decimal mark."""
+    return inputs.choice(word(value), "it", numerals.DECIMAL_MARKS)
+
+
 def path(value: object) -> Path:
     """Read a file's name."""
     return inputs.path(os.path.expanduser(text(value)), "it")

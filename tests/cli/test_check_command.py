@@ -151,6 +151,7 @@ GAUSSIAN = "check --gaussian-kernel 1 --grid 0 9 10"
         (f"{MAIN} --fourier 3", "keep one"),
         (f"{MAIN} --period 1", "--period does not go with --gaussian-kernel"),
         (f"{MAIN} --method lass", "must be one of"),
+        (f"{MAIN} --decimal dot", "point, comma"),
         (f"{MAIN} --amplitudes 1", "2 amplitudes"),
         (f"{MAIN} --amplitudes 1,-1 --method cbp", "positive"),
         (f"{MAIN} --plot report.txt", "a plot ends in"),
@@ -174,6 +175,10 @@ GAUSSIAN = "check --gaussian-kernel 1 --grid 0 9 10"
 )
 def test_bad_input_is_one_line_that_names_the_cause(certify, line, cause):
     certify(line).refuses(cause)
+
+
+def test_warnings_on_the_way_to_an_error_are_not_shown(certify, recwarn):
+    certify("check --laplace --samples 0 1e308 5 --grid 0 9 10 --positions 2").refuses("overflows")
 
 
 def test_a_fault_of_our_own_is_not_a_no(certify, monkeypatch):
