@@ -5,18 +5,17 @@ from typing import Any
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.colors import CenteredNorm, ListedColormap, Normalize
+from matplotlib.colors import ListedColormap, Normalize, TwoSlopeNorm
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.patheffects import withStroke
 
 from certify import inputs
-from certify.certificates.report import METHOD_NAMES
 from certify.errors import InputError
 from certify.inputs import Array
 from certify.plots import style
 from certify.studies.phase_diagram import PENDING, PhaseDiagram
-from certify.studies.tables import NO, UNDECIDED, UNGUARANTEED, YES
+from certify.studies.tables import METHOD_NAMES, NO, UNDECIDED, UNGUARANTEED, YES
 
 LABELS = {
     "separation": "separation",
@@ -106,9 +105,8 @@ def _draw_map(
     edges, keys = [_edges(x) for x in axes], []
     flat = {NO: NO_COLOUR} | DOUBT_COLOURS
     if show == "margin":
-        sizes = np.abs(values[np.isfinite(values)])
-        reach = min(np.percentile(sizes, MARGIN_PERCENTILE), 1) if sizes.size else 0
-        norm: Normalize = CenteredNorm(0, reach or 1)
+        # A margin that holds is often far smaller than one that fails, so each sign has its scale.
+        norm: Normalize = TwoSlopeNorm(0, -_reach(-values), _reach(values))
         colours, blank = style.DIVERGING, np.isnan(values)
     else:
         norm = Normalize(0, np.nan_to_num(values).max() or 1)
@@ -116,9 +114,11 @@ def _draw_map(
     mesh = ax.pcolormesh(
         *edges, np.ma.array(values, mask=blank).T, cmap=colours, norm=norm, rasterized=True
     )
-    ax.figure.colorbar(
-        mesh, ax=ax, label=LABELS[show], extend="both" if show == "margin" else "neither"
-    )
+    extend = "both" if show == "margin" else "neither"
+    bar = ax.figure.colorbar(mesh, ax=ax, label=LABELS[show], extend=extend)
+    if show == "margin":
+        bar.set_ticks(np.ravel(norm.inverse(np.linspace(0, 1, 5))).tolist())
+        bar.ax.yaxis.set_major_formatter("{x:.2g}")
     for word, colour in flat.items():
         where = blank & (verdict == word)
         if where.any():
@@ -133,6 +133,12 @@ def _draw_map(
     return [*keys, *outline, *([] if rates is None else _draw_gauges(ax, axes, *rates))]
 
 
+def _reach(margins: Array) -> float:
+    """Return the end of the colour scale for the positive ones."""
+    sizes = margins[np.isfinite(margins) & (margins > 0)]
+    return min(float(np.percentile(sizes, MARGIN_PERCENTILE)), 1) if sizes.size else 1
+
+
 def _outline(
     ax: Axes, axes: tuple[Array, ...], verdict: Array, label: str, colour: str, dashes: Any
 ) -> list[Artist]:
@@ -140,9 +146,8 @@ def _outline(
     holds = np.ma.array(verdict == YES, mask=np.isin(verdict, list(DOUBT_COLOURS))).astype(float)
     if min(holds.shape) < 2 or len(np.unique(np.ma.compressed(holds))) < 2:
         return []
-    halo = [withStroke(linewidth=2.8, foreground="white")]  # so that it shows on any colour
     lines = ax.contour(*axes, holds.T, [0.5], colors=colour, linestyles=dashes, linewidths=1.2)
-    lines.set_path_effects(halo)
+    lines.set_path_effects([withStroke(linewidth=2.8, foreground="white")])  # shows on any colour
     return [Line2D([], [], color=colour, linestyle=dashes, label=label)]
 
 

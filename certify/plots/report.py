@@ -11,6 +11,7 @@ from certify.certificates.report import METHOD_NAMES, VERDICTS, Report, describe
 from certify.display import point
 from certify.inputs import Array
 from certify.plots import style
+from certify.recovery import neighbours
 
 SIZE = (7.2, 6.0)
 # The panels' boxes, as shares of the axes that is given.
@@ -158,8 +159,7 @@ def _wrapped_spikes(report: Report) -> Array:
 
 
 def _shortest(report: Report, offsets: Array) -> Array:
-    periods = np.array([period or 0.0 for period in report.operator.periods])
-    return np.asarray(offsets - periods * np.rint(offsets / np.where(periods, periods, np.inf)))
+    return neighbours.shortest(offsets, neighbours.period_array(report.operator.periods))
 
 
 def _distances(report: Report, points: Array) -> Array:

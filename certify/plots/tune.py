@@ -2,8 +2,8 @@
 
 from matplotlib.axes import Axes
 
-from certify.certificates.report import METHOD_NAMES
 from certify.plots import style
+from certify.studies.tables import METHOD_NAMES
 from certify.studies.tune import Tuning
 
 
