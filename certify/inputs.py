@@ -72,7 +72,8 @@ def whole(value: object, name: str, *, least: int = 0, most: int) -> int:
     """Return `value` as an integer from `least` to `most`."""
     number = real(value, name)
     if not number.is_integer() or not least <= number <= most:
-        raise InputError(f"{name} must be a whole number from {least} to {most:,}, not {number:g}")
+        allowed = f"a whole number from {least} to {most:,}"
+        raise InputError(f"{name} must be {allowed}, not {number:,.12g}")
     return int(number)
 
 
