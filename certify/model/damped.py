@@ -75,9 +75,8 @@ class DampedLines(Operator):
         rows = (taylor.powers(self.undamped.times(x), order) * y).T
         atoms = (arithmetic.conj(self.jets(here)[:, 0]) for here in self._chunks(x, 0))
         degrees, factors = self._derivatives(x, order)
-        return np.concatenate([part @ rows for part in atoms])[:, degrees] * arithmetic.conj(
-            factors
-        )
+        sums = np.concatenate([part @ rows for part in atoms])
+        return sums[:, degrees] * arithmetic.conj(factors)
 
     def correlate_grid(self, y: Array, grid: Grid, order: int = 0) -> Array:
         t = self.undamped.times(y)

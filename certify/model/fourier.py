@@ -16,6 +16,8 @@ from certify.model.kernel import TranslationInvariant
 from certify.model.kernels import DirichletKernel
 from certify.model.operator import MAX_SAMPLES, Operator, describe_samples, sample_points
 
+MAX_CUTOFF = (MAX_SAMPLES - 1) // 2
+
 
 class Fourier(TranslationInvariant, Operator):
     """Atoms exp(−2πik·x), for k = −fc..fc or for the given `frequencies`.
@@ -32,7 +34,7 @@ class Fourier(TranslationInvariant, Operator):
     def __init__(self, fc: int | None = None, *, frequencies: ArrayLike | None = None) -> None:
         if (fc is None) == (frequencies is None):
             raise InputError("Fourier takes either fc or frequencies")
-        self.fc = None if fc is None else inputs.whole(fc, "fc", least=1, most=MAX_SAMPLES // 2)
+        self.fc = None if fc is None else inputs.whole(fc, "fc", least=1, most=MAX_CUTOFF)
         band = frequencies if self.fc is None else np.arange(-self.fc, self.fc + 1)
         band = inputs.reals(band, "frequencies")
         if band.ndim == 2 and not 1 <= band.shape[1] <= MAX_DIMENSION:
@@ -79,9 +81,8 @@ class Fourier(TranslationInvariant, Operator):
         there = here if other is x else other[..., 0]
         moments = self._harmonics.moments(here, there, order + other_order)
         degrees, factors = _pairing(order, other_order)
-        return (moments.transpose(*range(1, moments.ndim), 0)[..., degrees] * factors).swapaxes(
-            -2, -3
-        )
+        pairs = moments.transpose(*range(1, moments.ndim), 0)[..., degrees] * factors
+        return pairs.swapaxes(-2, -3)
 
     def self_inner(self, x: Array, order: int, other_order: int) -> Array:
         origin = arithmetic.like(x, np.zeros((1, self.dimension)))

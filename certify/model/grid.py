@@ -17,6 +17,14 @@ MAX_POINTS = 50_000_000
 LEAST_STEP_IN_ULPS = 1024
 
 
+def coordinates(values: object, name: str) -> Array:
+    """Return checked reals whose differences and products cannot overflow."""
+    array = inputs.reals(values, name)
+    if max(array.max(initial=0), -array.min(initial=0)) > inputs.GREATEST_SIZE:
+        raise InputError(f"{name} must be within ±{inputs.GREATEST_SIZE:g}: change the units")
+    return array
+
+
 @dataclass(frozen=True, init=False, repr=False)
 class Grid:
     """The points of `np.linspace(start, stop, count)`; a periodic grid leaves its stop out.
@@ -34,7 +42,7 @@ class Grid:
         self, start: ArrayLike, stop: ArrayLike, count: ArrayLike, periodic: ArrayLike = False
     ) -> None:
         given = {"start": start, "stop": stop, "count": count, "periodic": periodic}
-        arrays = [np.atleast_1d(inputs.reals(v, f"the grid's {k}")) for k, v in given.items()]
+        arrays = [np.atleast_1d(coordinates(v, f"the grid's {k}")) for k, v in given.items()]
         lengths = {len(array) for array in arrays} - {1}
         if len(lengths) > 1 or any(array.ndim > 1 for array in arrays):
             raise InputError("the grid's start, stop, count and periodic need one entry an axis")

@@ -74,29 +74,22 @@ class Harmonics:
 
     def synthesise(self, weights: Array, x: Array) -> Array:
         """Return Σᵢ weights[i, j]·exp(−2πikxᵢ) with shape (j, k)."""
-        total: Array | None = None
+        total: Array | int = 0
         for part in self._parts(x):
             outside = weights[part].T[:, None]
             if len(self._coarse) > 1:
                 outside = outside * waves(-x[part], self._coarse[:, None])
             sums = outside @ self._table(x[part]).conj()
-            total = sums if total is None else total + sums
-        return np.reshape(total, (weights.shape[1], -1))[:, : len(self.k)]  # type: ignore[arg-type]
+            total = total + sums
+        return np.reshape(total, (weights.shape[1], -1))[:, : len(self.k)]
 
     def moments(self, x: Array, other: Array, degree: int) -> Array:
         """Return Σₖ kʲ·exp(2πik(xᵢ − otherₗ)) for j ≤ degree, with shape (j, ..., i, l)."""
-        if (
-            len(self._coarse) == 1
-            and other is x
-            and x.ndim == 1
-            and x.size * len(self.k) <= MAX_KEPT
-        ):
-            table = self._table(x)
-            return (
-                table * np.vander(self.k, degree + 1, increasing=True).T[:, None]
-            ) @ table.conj().T
         if len(self._coarse) == 1:
-            return _moments(self.k, x, other, degree)
+            if other is not x or x.ndim > 1 or x.size * len(self.k) > MAX_KEPT:
+                return _moments(self.k, x, other, degree)
+            table, powers = self._table(x), np.vander(self.k, degree + 1, increasing=True)
+            return (table * powers.T[:, None]) @ table.conj().T
         full = len(self.k) // len(self._fine)
         coarse = _moments(self._coarse[:full], x, other, degree)
         fine = _moments(self._fine, x, other, degree)

@@ -11,7 +11,7 @@ from certify.display import point
 from certify.errors import InputError
 from certify.inputs import Array
 from certify.model import taylor
-from certify.model.grid import Grid
+from certify.model.grid import Grid, coordinates
 from certify.model.spikes import Spikes
 
 MAX_SAMPLES = 50_000_000
@@ -103,7 +103,11 @@ class Operator(ABC):  # noqa: B024 (a subclass supplies either `jets` or `inner`
     def measure(self, spikes: Spikes) -> Array:
         """Return the noiseless data y = Σ aⱼ φ(xⱼ)."""
         points = self.points_of(spikes)
-        return self.combine(points, spikes.amplitudes[:, None]).reshape(self.shape or ())
+        with np.errstate(over="ignore", invalid="ignore"):
+            y = self.combine(points, spikes.amplitudes[:, None])
+        if not np.isfinite(y).all():
+            raise InputError("the data of these spikes overflow: change the units")
+        return y.reshape(self.shape or ())
 
     def normalizer(self, x: Array, order: int = 0) -> Array:
         """Return M (..., jet, jet) with ∂^α(φ/‖φ‖) = Σ_β ∂^βφ · M[β, α]."""
@@ -184,7 +188,7 @@ def factors(operator: Operator) -> list[Operator]:
 
 def sample_points(values: object, name: str = "samples") -> Array:
     """Return a checked, read-only vector of sample locations."""
-    samples = inputs.reals(values, name)
+    samples = coordinates(values, name)
     if samples.ndim != 1 or not 1 <= len(samples) <= MAX_SAMPLES:
         raise InputError(
             f"{name} must be a vector of 1 to {MAX_SAMPLES:,} numbers, not shape {samples.shape}"

@@ -9,6 +9,7 @@ from certify import inputs
 from certify.display import Result, point
 from certify.errors import InputError
 from certify.inputs import Array
+from certify.model.grid import coordinates
 
 SHOWN_SPIKES = 20
 
@@ -26,7 +27,7 @@ class Spikes(Result):
     amplitudes: Array
 
     def __init__(self, positions: ArrayLike, amplitudes: ArrayLike | None = None) -> None:
-        where = np.atleast_1d(inputs.reals(positions, "positions"))
+        where = np.atleast_1d(coordinates(positions, "positions"))
         if where.ndim > 2 or where.shape[1:] == (0,):
             raise InputError(f"positions must have shape (s,) or (s, d), not {where.shape}")
         weights = np.ones(len(where)) if amplitudes is None else amplitudes

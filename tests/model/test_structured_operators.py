@@ -112,6 +112,15 @@ def test_no_spikes_measure_zero(operator):
     assert not y.any()
 
 
+@each_operator
+def test_no_points_have_no_inner_products(operator):
+    x = np.full((2, operator.dimension), 0.5)
+    jet = 1 + operator.dimension
+    assert operator.inner(x[:0], x, 1).shape == (0, jet, 2, 1)
+    assert operator.inner(x, x[:0], 1).shape == (2, jet, 0, 1)
+    assert operator.normalizer(x[:0], 1).shape == (0, jet, jet)
+
+
 @pytest.mark.parametrize("name", ["narrow blur", "laplace", "blur by fourier", "nested volume"])
 @pytest.mark.parametrize("method", ["sr-lasso", "lasso", "cbp"])
 def test_a_design_acts_like_its_dense_matrix(name, method):
