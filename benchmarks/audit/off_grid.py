@@ -3,6 +3,7 @@
 import itertools
 
 import numpy as np
+from scipy.ndimage import maximum_filter1d
 
 import certify as ct
 from benchmarks.audit import reference
@@ -51,6 +52,8 @@ def _compare_heights(findings, problem, report, truth, rng):
 
     points = _sample_points(problem, report, truth)
     heights = truth.modulus(points)
+    if report.recoverable and points.shape[1] == 1:
+        _compare_peaks(findings, problem, report, truth, points[: MESH[1], 0], heights[: MESH[1]])
     excess = max(-report.ic.margin, 0) * (1 + TOLERANCE)
     doubtful = np.flatnonzero(~(heights + truth.float_error < 1 + excess))
     if len(doubtful):
@@ -63,6 +66,19 @@ def _compare_heights(findings, problem, report, truth, rng):
         agrees, detail = True, ""
     scope = "a full scan" if len(doubtful) <= PRECISE_POINTS else "a part of the scan"
     findings.expect(f"sup |η_V| on {scope}", agrees, detail)
+
+
+def _compare_peaks(findings, problem, report, truth, mesh, heights):
+    """After a yes in one dimension, no other peak that tops a width around it is above `value`."""
+    (low, high), period = report.region[0], problem.operator.periods[0] or np.inf
+    step, distances = mesh[1] - mesh[0], abs(mesh[:, None] - problem.spikes.positions) % period
+    apart = np.minimum(distances, period - distances).min(-1) > 2 * step
+    around = maximum_filter1d(heights, 3 + 2 * int(truth.widths.max() / step), mode="wrap")
+    is_peak = (heights == around) & apart & (low <= mesh) & (mesh <= high)
+    top = heights[1:-1][is_peak[1:-1]].max(initial=0)
+    if truth.float_error < TOLERANCE:
+        agrees = top <= report.ic.value + truth.float_error
+        findings.expect("η_V's highest other peak", agrees, f"{top}; {report.ic.summary()}")
 
 
 def _sample_points(problem, report, truth):

@@ -4,7 +4,7 @@ The theorem is taken in its corrected form: a minimum where the paper prints a m
 factors 2 that the derivatives of f0 carry. The constants are suprema over fine samples, in floats.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -120,20 +120,14 @@ def _evaluate(
     B0, B1, B2 = B = _lipschitz_constants(design, width)
     allowed = (M * h / 2 - epsilon) / (B1 + B2 * h / 2)  # at the δ₂ where the last two terms meet
     best = int(np.where(radii > 0, np.minimum(mu / B0, allowed), -np.inf).argmax())
-    found = {
-        "epsilon_1": epsilon,
-        "M": float(M[best]),
-        "r": float(radii[best]),
-        "mu": float(mu[best]),
-        "B": B,
-    }
+    found = Theorem2(
+        False, "", exact, epsilon, float(M[best]), float(radii[best]), float(mu[best]), B=B
+    )
     if min(mu[best], allowed[best]) <= 0:
-        why = (
-            "f0 does not bend down at every spike"
-            if M[1] <= 0
-            else "no r has both μ > 0 and h > 2ε₁/M"
-        )
-        return Theorem2(False, f"It does not apply, although (IC) holds: {why}.", exact, **found)  # type: ignore[arg-type]
+        why = "no r has both μ > 0 and h > 2ε₁/M"
+        if M[1] <= 0:
+            why = "f0 does not bend down at every spike"
+        return replace(found, reason=f"It does not apply, although (IC) holds: {why}.")
 
     p0_norm, c_bar, remainder = _scales(analysis)
     bound = min(min(mu[best] / B0, allowed[best]) / (1 + 2 * p0_norm), 1.0)
@@ -145,13 +139,16 @@ def _evaluate(
         f"It asks for ‖w‖/λ + {c_bar:.4g}·λ < {bound:.4g}. At the remainder ‖w‖ = {remainder:.4g} "
         f"that guarantees {gives}, against the exact {describe_windows(exact)}."
     )
-    figures = {
-        "delta_2": float(allowed[best] * B2 / M[best]),
-        "C_bar": c_bar,
-        "bound": float(bound),
-        "remainder": remainder,
-    }
-    return Theorem2(True, reason, exact, window=window, **found, **figures)  # type: ignore[arg-type]
+    return replace(
+        found,
+        applies=True,
+        reason=reason,
+        delta_2=float(allowed[best] * B2 / M[best]),
+        C_bar=c_bar,
+        bound=float(bound),
+        remainder=remainder,
+        window=window,
+    )
 
 
 def _walls(design: GridDesign) -> tuple[float, float]:

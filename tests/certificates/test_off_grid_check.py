@@ -147,3 +147,36 @@ def test_decay_rates_are_not_negative():
 def test_many_separated_spikes_stay_in_floats():
     report = check(ct.Fourier(200), np.arange(50) / 50 + 0.0002, np.exp(1j * np.arange(50)))
     assert (report.recoverable, report.bits) == (True, 53)
+
+
+@pytest.mark.parametrize("rigorous", [False, True])
+@pytest.mark.parametrize("distance", [0.0003, 0.002, 0.02, 0.03, 0.2])
+def test_spikes_with_aliases_are_never_recoverable(distance, rigorous):
+    # With even frequencies only, x and x + ½ have the same atom.
+    even = ct.Fourier(frequencies=np.arange(-10, 11, 2))
+    assert not check(even, [0.1, 0.6 + distance], rigorous=rigorous).recoverable
+    assert check(even, [0.1, 0.1 + distance], grid=ct.Grid(0, 0.4, 2)).recoverable
+
+
+def test_the_flat_top_of_a_cluster_is_not_taken_for_a_peak():
+    # As two spikes merge, η_V tends to (1 + x²/2)·exp(−x²/2), which has no other peak.
+    report = check(GAUSSIAN, [0, 1e-9])
+    assert (report.recoverable, report.ic.value) == (True, 0)
+
+
+def test_a_lam_above_lam_max_confirms_nothing():
+    report = check(GAUSSIAN, [0, 1e-9], [1, -1])
+    assert (report.recoverable, report.confirmed) == (False, None)
+
+
+def test_positions_are_read_on_the_circle():
+    arc = ct.Grid(-0.2, 0.5, 4)
+    turned, plain = (check(ct.Fourier(5), [x, 0.3], grid=arc) for x in (0.95, -0.05))
+    assert turned.ic.value == pytest.approx(plain.ic.value)
+    with pytest.raises(ct.InputError, match="same position"):
+        check(ct.Fourier(5), [0.1, 1.1])
+
+
+def test_one_sample_shows_no_shift():
+    with pytest.raises(ct.InputError, match="keeps its shape"):
+        check(ct.GaussianBlur([0.5], 0.1), [0.3])

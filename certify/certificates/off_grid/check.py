@@ -6,19 +6,15 @@ import numpy as np
 
 from certify import inputs
 from certify.arithmetic import FLOAT_BITS, to_float
-from certify.certificates.analysis import (
-    DECISIVE_SHARE,
-    DIGITS_BUDGET,
-    MAX_COEFFICIENTS,
-    VERDICT_BUDGET,
-)
+from certify.certificates.analysis import DECISIVE_SHARE
 from certify.certificates.conditions import PRECISIONS
+from certify.certificates.ladder import DIGITS_BUDGET, MAX_COEFFICIENTS, VERDICT_BUDGET
 from certify.certificates.off_grid.confirmation import confirm
 from certify.certificates.off_grid.region import region_of
 from certify.certificates.off_grid.report import OffGridReport
-from certify.certificates.off_grid.summit import Summit, summit
+from certify.certificates.off_grid.summit import PEAK_ACCURACY, Summit, has_aliases, summit
 from certify.certificates.off_grid.vanishing import LARGEST_ERROR, Vanishing, vanishing
-from certify.certificates.placement import checked_amplitudes
+from certify.certificates.placement import SNAP_ULPS, checked_amplitudes
 from certify.certificates.report import Condition, position
 from certify.display import point
 from certify.errors import InputError
@@ -55,9 +51,10 @@ def check_off_grid(
         )
     if rigorous and operator.dimension > 1:
         raise InputError("BLASSO's certificate can be proved in one dimension only")
+    _check_spikes(operator, spikes)
     if grid is not None:
         inputs.instance(grid, "grid", Grid)
-    _check_spikes(operator, spikes)
+        spikes = _unwound(operator, spikes, Region.of(operator, grid))
     precisions, accuracy = _effort(operator, len(spikes), rigorous)
     for bits in precisions:
         is_last = bits == precisions[-1]
@@ -69,7 +66,9 @@ def check_off_grid(
             top, curvature = summit(certificate, scan), _curvature(certificate)
             if not is_last and not (top.sure and (curvature.holds is not None or top.margin <= 0)):
                 continue
-            ic, notes = _ic(top, curvature, closed, operator.dimension), tuple[str, ...]()
+            is_flat = operator.dimension > 1 and 0 < curvature.margin < LEAST_CURVATURE
+            complete = closed and not is_flat and not has_aliases(certificate, region)
+            ic, notes = _ic(top, curvature, complete), tuple[str, ...]()
             if rigorous and not certificate.singular:
                 ic, notes = _proved(ic, certificate, region, whole_line=grid is None)
             return _report(certificate, spikes, scan, ic, curvature, notes)
@@ -83,8 +82,18 @@ def _check_spikes(operator: Operator, spikes: Spikes) -> None:
         raise InputError(
             f"{len(x):,} spikes are too many: the limit is {MAX_COEFFICIENTS:,} coefficients"
         )
-    if len(np.unique(Region.of(operator, None).place(x), axis=0)) < len(x):
+    sizes = np.maximum(np.abs(x), [period or 0.0 for period in operator.periods])
+    blur = SNAP_ULPS * np.spacing(np.maximum(sizes[:, None], sizes))
+    if (np.abs(Region.of(operator, None).offset(x[:, None], x)) <= blur).all(-1).sum() > len(x):
         raise InputError("two spikes have the same position: add their amplitudes")
+
+
+def _unwound(operator: Operator, spikes: Spikes, region: Region) -> Spikes:
+    """Move spikes by whole periods towards a region that is only a part of the circle."""
+    x, middle = spikes.points, (region.start + region.stop) / 2
+    nearest = middle + Region.of(operator, None).offset(x, middle)
+    outside = (x < region.low) | (x > region.high)
+    return Spikes(np.where(outside, nearest, x), spikes.amplitudes) if outside.any() else spikes
 
 
 def _effort(operator: Operator, spikes: int, rigorous: bool) -> tuple[tuple[int, ...], float]:
@@ -115,10 +124,10 @@ def _nullspace(certificate: Vanishing) -> Condition:
     )
 
 
-def _ic(top: Summit, curvature: Condition, closed: bool, dimension: int) -> Condition:
-    """Return whether |η_V| < 1 off the spikes, as far as the search can tell."""
+def _ic(top: Summit, curvature: Condition, complete: bool) -> Condition:
+    """Return whether |η_V| < 1 off the spikes, from a search that may not be `complete`."""
     holds = top.margin > 0 if top.sure else None
-    if holds and (not closed or (dimension > 1 and 0 < curvature.margin < LEAST_CURVATURE)):
+    if holds and not complete:
         holds = None
     if holds and not curvature.holds:  # |η_V| then passes 1, or may do, right beside a spike
         return _below_one(curvature.holds, 0.0, np.atleast_1d(curvature.worst))
@@ -159,13 +168,20 @@ def _report(
     notes: tuple[str, ...],
 ) -> OffGridReport:
     nullspace, confirmed = _nullspace(certificate), None
-    recoverable = (ic.holds and curvature.holds and nullspace.holds) or None
+    lam_max = peaks_of(scan, signal(scan.operator, spikes), share=1.0).top
+    recoverable: bool | None = (ic.holds and curvature.holds and nullspace.holds) or None
     if False in (ic.holds, curvature.holds):
         recoverable = False
     reason = _reason(recoverable, certificate.exists, ic, curvature)
     if recoverable is not None:
-        margin = min(ic.margin, curvature.margin) if recoverable else abs(ic.margin)
-        confirmed = confirm(scan, spikes, recoverable, margin, nullspace.margin)
+        confirmed = confirm(
+            scan,
+            spikes,
+            recoverable,
+            margin=min(ic.margin, curvature.margin) if recoverable else abs(ic.margin),
+            least_singular_value=nullspace.margin,
+            lam_max=lam_max,
+        )
     # A no has a witness, but a yes rests on a search, which may have missed a peak.
     if recoverable and confirmed is False and not ic.proved:
         recoverable, reason = None, "The search finds |η_V| < 1, but the solver disagrees."
@@ -175,7 +191,7 @@ def _report(
         ic=ic,
         curvature=curvature,
         nullspace=nullspace,
-        lam_max=peaks_of(scan, signal(scan.operator, spikes), share=1.0).top,
+        lam_max=lam_max,
         confirmed=confirmed,
         p0=_p0(certificate) if certificate.exists else None,
         region=tuple(zip(scan.region.start.tolist(), scan.region.stop.tolist(), strict=True)),
@@ -191,6 +207,8 @@ def _reason(recoverable: bool | None, exists: bool, ic: Condition, curvature: Co
         return (
             "For vanishing noise and λ, BLASSO returns one spike near each true one and no other."
         )
+    if recoverable is None and curvature.holds and abs(ic.margin) < PEAK_ACCURACY:
+        return f"|η_V| is 1 up to rounding at x = {point(ic.worst)}, as at an alias of a spike."
     if recoverable is None:
         return "Whether |η_V| stays below 1 off the spikes, and bends down at them, is not settled."
     if not exists:

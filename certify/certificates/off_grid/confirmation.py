@@ -12,6 +12,8 @@ from certify.solvers.gridless.sliding import minimise
 SOLVER_GAP = 1e-10
 # Below this share of ‖y‖, a residual of the size of λ has too few digits for that gap.
 LEAST_LAM = 1e-7
+# Above this share of λ_max or of the weakest spike, the penalty alone could remove a spike.
+SMALL_SHARE = 0.01
 
 
 def minimiser(scan: Scan, spikes: Spikes, lam: float) -> tuple[Spikes, float]:
@@ -23,20 +25,28 @@ def minimiser(scan: Scan, spikes: Spikes, lam: float) -> tuple[Spikes, float]:
 
 
 def confirm(
-    scan: Scan, spikes: Spikes, recoverable: bool, margin: float, least_singular_value: float
+    scan: Scan,
+    spikes: Spikes,
+    recoverable: bool,
+    *,
+    margin: float,
+    least_singular_value: float,
+    lam_max: float,
 ) -> bool | None:
     """Ask the solver at a λ that should be small enough, and at a smaller one if it disagrees."""
     if not margin > 0:
         return None
     sizes, margin = np.abs(_coefficients(scan, spikes)), min(margin, 1)
     lam = 0.05 * sizes.min() * margin * least_singular_value**3
-    least, solved = LEAST_LAM * sizes.max(), []
+    least, most, solved = LEAST_LAM * sizes.max(), SMALL_SHARE * min(sizes.min(), lam_max), []
     for trial in sorted({max(lam, 100 * least), max(lam / 30, least)}, reverse=True):
+        if trial >= most:
+            continue
         found, gap = minimiser(scan, spikes, trial)
-        solved.append(gap <= 1e-3 * margin and trial < 0.01 * sizes.min())
+        solved.append(gap <= 1e-3 * margin)
         if solved[-1] and (len(found) == len(spikes)) == recoverable:
             return True
-    return False if all(solved) and lam / 30 >= least else None
+    return False if solved and all(solved) and lam / 30 >= least else None
 
 
 def _coefficients(scan: Scan, spikes: Spikes) -> Array:

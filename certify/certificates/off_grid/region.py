@@ -16,6 +16,7 @@ from certify.solvers.gridless.region import Region
 # first quarter of the way.
 FAR_WIDTHS = np.arange(0.5, 2000, 0.5)
 FAR_LINES = 6
+# It is faint below this share of 1, or of its height beside the spikes if that is more.
 FAINT = 0.3
 LEAST_MARGIN = 4.0
 # Sampled atoms are followed outward, in strides that grow, until they stop changing or vanish.
@@ -60,8 +61,10 @@ def _last_lobe(certificate: Vanishing, axis: int, side: int) -> tuple[float, boo
     edge, speed = side * (side * x[:, axis]).max(), certificate.speed[0, axis]
     lines = np.unique(np.where(np.arange(x.shape[1]) == axis, edge, x), axis=0)[:FAR_LINES]
     points = lines[:, None] + np.outer(side * FAR_WIDTHS / speed, np.eye(x.shape[1])[axis])
-    heights = certificate.rough_modulus(points.reshape(-1, x.shape[1])).reshape(len(lines), -1)
-    loud = FAR_WIDTHS[(heights > FAINT).any(0)].max(initial=0)
+    near = points[:, FAR_WIDTHS <= LEAST_MARGIN].reshape(-1, x.shape[1])
+    faint = FAINT * max(1, certificate.modulus(near, error=FAINT / 10).max())
+    heights = np.max([certificate.modulus(line, error=faint / 10) for line in points], axis=0)
+    loud = FAR_WIDTHS[heights > faint].max(initial=0)
     limit = FAR_WIDTHS[-1] / 4
     return float(edge + side * (min(loud, limit) + LEAST_MARGIN) / speed), bool(loud < limit)
 

@@ -1,25 +1,33 @@
 """Where |η_V| is largest away from the spikes: a search of the whole region, not a proof."""
 
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from certify import arithmetic
 from certify.arithmetic import to_float
+from certify.certificates.columns import ULPS_AN_ENTRY
 from certify.certificates.off_grid.vanishing import Vanishing
 from certify.inputs import Array
 from certify.solvers.gridless.peaks import find_peaks
+from certify.solvers.gridless.region import Region
 from certify.solvers.gridless.scan import Scan
 from certify.solvers.gridless.signal import Samples
 
 # Between close spikes η_V varies on the scale of their distance, so it is sampled on every scale.
 RADII_AN_OCTAVE = {1: 12, 2: 2, 3: 1}
 OUTER_RADIUS = 1.5
+# The rings begin at this share of a width, or of the distance to the next spike if that is less.
+OWN_SHARE = 1 / 16
 # Peaks come highest first, and only the highest are examined in full precision.
 MAX_PEAKS_A_SPIKE = 20
 # Peaks are located in float64, which leaves their height this uncertain.
 PEAK_ACCURACY = 1e-12
+# Only where |η_V| is this near to 1 can it be too flat for a climb in float64.
+STALLED_MARGIN = 1e-9
+# Unit atoms overlap this much at a quarter of a width.
+ALIAS_OVERLAP = 0.97
 
 
 @dataclass(frozen=True)
@@ -35,42 +43,29 @@ def summit(certificate: Vanishing, scan: Scan) -> Summit:
     """Return the highest |η_V| at a peak other than the spikes, or above 1 beside one."""
     if not certificate.exists:
         return Summit(np.nan, None, sure=bool(certificate.impossible))
-    p, x, region = certificate.p, certificate.x, scan.region
+    x, region = certificate.x, scan.region
+    gaps = np.where(np.eye(len(x), dtype=bool), np.inf, _widths_apart(certificate, region, x))
+    own = np.minimum(gaps.min(-1), 1) * OWN_SHARE  # within this, the curvature speaks
+    rings = region.place(_rings(x, own, certificate.speed))
+    rings = rings[(_widths_apart(certificate, region, rings) >= 0.99 * own).all(-1)]
+    ring_margins, ring_errors = certificate.margins(rings)
 
-    def widths_apart(points: Array) -> Array:
-        return np.asarray(
-            np.linalg.norm(region.offset(points[:, None], x) * certificate.speed, axis=-1)
-        )
-
-    # Samples of p are small however large its coefficients are, so floats can search them.
-    on_grid = None
-    if p.operator.shape is not None:
-        samples = Samples(p.operator, to_float(p.samples))
-        correlate, on_grid = samples.correlate, samples.correlate_grid
-    else:
-
-        def correlate(x: Array, order: int = 0) -> Array:
-            return to_float(p.correlate(arithmetic.like(p.centres, x), order))
-
-    gaps = np.where(np.eye(len(x), dtype=bool), np.inf, widths_apart(x)).min(-1)
-    own = np.minimum(gaps, 1) / 16
-    around = region.place(_rings(x, own, certificate.speed))
-    around = around[(widths_apart(around) >= 0.99 * own).all(-1)]
-    ring_margins, ring_errors = certificate.margins(around)
     # In one dimension the rings are dense. In more, a ridge may pass between them: climb from them.
-    seeds = around if x.shape[1] > 1 else around[ring_margins < 0]
-    found = [find_peaks(scan, correlate, on_grid)]
-    if len(seeds):
-        found.append(find_peaks(scan, correlate, on_grid, known=seeds, above=np.inf))
-    peaks = np.concatenate([top.points[: MAX_PEAKS_A_SPIKE * (len(x) + 1)] for top in found])
-    distances = widths_apart(peaks)
+    peaks = _peaks(certificate, scan, seeds=rings if x.shape[1] > 1 else rings[ring_margins < 0])
+    distances = _widths_apart(certificate, region, peaks)
     margins, errors = certificate.margins(peaks)
-    ringed = (distances < OUTER_RADIUS).any(-1) & (x.shape[1] == 1)
-    errors = np.where(ringed | (margins < 0), errors, errors + PEAK_ACCURACY)
-    other = (distances >= own).all(-1) | (margins < -errors)
+    other = (distances >= own).all(-1)
+    stalled = other & (margins < STALLED_MARGIN) & (distances < OUTER_RADIUS).any(-1)
+    if x.shape[1] == 1 and stalled.any():
+        # On a spike's flat top a climb stops anywhere. That is no peak, and the rings cover it.
+        nearest = x[distances[stalled].argmin(-1)]
+        inward = nearest + OWN_SHARE * region.offset(peaks[stalled], nearest)
+        other[stalled] = certificate.margins(inward)[0] > margins[stalled]
+    other |= margins < -errors
+    errors = np.where(margins < 0, errors, errors + PEAK_ACCURACY)
 
     over = ring_margins < ring_errors
-    points = np.concatenate([peaks[other], around[over]])
+    points = np.concatenate([peaks[other], rings[over]])
     margins = np.concatenate([margins[other], ring_margins[over]])
     errors = np.concatenate([errors[other], ring_errors[over]])
     if not len(points):
@@ -78,6 +73,42 @@ def summit(certificate: Vanishing, scan: Scan) -> Summit:
     worst = margins.argmin()
     sure = margins[worst] < -2 * errors[worst] or (margins > 2 * errors).all()
     return Summit(float(margins[worst]), points[worst], bool(sure))
+
+
+def has_aliases(certificate: Vanishing, region: Region) -> bool:
+    """Say whether distant spikes have nearly the same atom: each may hide a peak of the other."""
+    operator, x = certificate.p.operator, certificate.x
+    overlaps = np.abs(operator.inner(x, x)[:, 0, :, 0])
+    norms, apart = np.sqrt(overlaps.diagonal()), _widths_apart(certificate, region, x)
+    alike = overlaps / norms / norms[:, None] > ALIAS_OVERLAP
+    return bool((alike & (np.minimum(apart, apart.T) > OUTER_RADIUS)).any())
+
+
+def _widths_apart(certificate: Vanishing, region: Region, points: Array) -> Array:
+    """Return the distances (n, s) from the points to the spikes, in each spike's widths."""
+    offsets = region.offset(points[:, None], certificate.x)
+    return np.asarray(np.linalg.norm(offsets * certificate.speed, axis=-1))
+
+
+def _peaks(certificate: Vanishing, scan: Scan, seeds: Array) -> Array:
+    """Return the highest peaks of |η_V|: those that the mesh shows, and those above the seeds."""
+    p, on_grid = certificate.p, None
+    if p.operator.shape is not None:
+        # Samples of p are small however large its coefficients are, so floats can search them.
+        samples = Samples(p.operator, to_float(p.samples))
+        correlate, on_grid = samples.correlate, samples.correlate_grid
+    else:
+        if ULPS_AN_ENTRY * np.finfo(float).eps * certificate.mass < PEAK_ACCURACY:
+            p = replace(p, centres=certificate.x, weights=to_float(p.weights))
+
+        def correlate(x: Array, order: int = 0) -> Array:
+            return to_float(p.correlate(arithmetic.like(p.centres, x), order))
+
+    found = [find_peaks(scan, correlate, on_grid)]
+    if len(seeds):
+        found.append(find_peaks(scan, correlate, on_grid, known=seeds, above=np.inf))
+    most = MAX_PEAKS_A_SPIKE * (len(certificate.x) + 1)
+    return np.concatenate([peaks.points[:most] for peaks in found])
 
 
 def _rings(x: Array, inner: Array, speed: Array) -> Array:

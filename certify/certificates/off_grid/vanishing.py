@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -22,8 +21,6 @@ from certify.model.spikes import Spikes
 
 # With a larger bound on its error, η_V is not searched.
 LARGEST_ERROR = 1e-4
-# Up to this total size of its coefficients, floats give η_V to two digits or more.
-LARGEST_FLOAT_MASS = 1e10
 
 
 class Vanishing:
@@ -36,6 +33,7 @@ class Vanishing:
         x: (s, d) the spikes' positions, in floats.
         p: The dual vector.
         squared_norm: ‖p‖².
+        mass: The total size of p's coefficients, which magnifies the rounding of a sum.
         error: A bound on the rounding error of η; ∞ if this precision cannot resolve it.
         singular: Whether the conditions on η are dependent.
         impossible: Whether they then contradict one another.
@@ -48,10 +46,10 @@ class Vanishing:
     ) -> None:
         self.bits, self.x, x = bits, spikes.points, lift(spikes.points)
         local = frames.geometry(operator, x)
-        self.speed = np.sqrt(np.diagonal(to_float(local.metric), axis1=1, axis2=2))
         signs = lift(spikes.amplitudes) / abs(lift(spikes.amplitudes))
         atom = local.unit[..., :1]
         tangents = frames.sr_lasso_frame(local, x, np.ones(operator.dimension))[..., 1:]
+        self.speed = np.sqrt(np.diagonal(to_float(local.metric), axis1=1, axis2=2))
         is_complex = operator.is_complex or np.iscomplexobj(spikes.amplitudes)
         turning = [atom * lift([1j])] if is_complex else []
         frame = np.concatenate([atom, tangents, *turning], axis=-1) * signs[:, None, None]
@@ -74,19 +72,23 @@ class Vanishing:
         self.error = float(found.error[0] + arithmetic.radius(u).sum())
         self.singular, self.impossible = bool(inverse.singular[0]), found.miss[0] > LARGEST_MISS
         self.exists = self.error <= LARGEST_ERROR and not self.impossible
-        self._mass = float(np.abs(to_float(u)).sum())
+        self.mass = float(np.abs(to_float(u)).sum())
 
     def injectivity(self) -> tuple[conditions.Injectivity, int]:
         """Say whether the atoms and their tangents are independent, and which spike least so."""
         found = conditions.injectivity(self._gram, self._rounding, self._kernel)
         return found, found.weakest // self._width
 
-    def rough_modulus(self, x: Array) -> Array:
-        """Return |η| at the floats x (n, d) to about two digits, in floats where they can."""
-        p = self.p
-        if self._mass < LARGEST_FLOAT_MASS:
-            p = replace(p, centres=self.x, weights=to_float(p.weights))
-        return np.abs(to_float(p.eta(arithmetic.like(p.centres, x), 0)[:, 0]))
+    def modulus(self, x: Array, error: float) -> Array:
+        """Return |η| at the floats x (n, d) within this error, in floats wherever they can."""
+        operator = self.p.operator
+        terms = operator.inner(x, self.x, 0, 1)[:, 0] * to_float(self.p.weights)
+        terms = terms.reshape(len(x), -1) * operator.normalizer(x)[:, 0]
+        heights, ulps = np.abs(terms.sum(-1)), ULPS_AN_ENTRY + np.abs(x) @ self.speed.max(0)
+        rough = np.finfo(float).eps * ulps * np.abs(terms).sum(-1) > error
+        if rough.any():
+            heights[rough] = 1 - self.margins(x[rough])[0]
+        return heights
 
     def margins(self, x: Array) -> tuple[Array, Array]:
         """Return 1 − |η| at the floats x (n, d), and bounds on its error."""
