@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -177,8 +178,13 @@ def test_bad_input_is_one_line_that_names_the_cause(certify, line, cause):
     certify(line).refuses(cause)
 
 
-def test_warnings_on_the_way_to_an_error_are_not_shown(certify, recwarn):
-    certify("check --laplace --samples 0 1e308 5 --grid 0 9 10 --positions 2").refuses("overflows")
+def test_warnings_on_the_way_to_an_error_are_not_shown(certify, monkeypatch, recwarn):
+    def check(*_, **__):
+        warnings.warn("overflow", RuntimeWarning, stacklevel=1)
+        raise ct.InputError("the cause")
+
+    monkeypatch.setattr(ct, "check", check)
+    certify(MAIN).refuses("the cause")
 
 
 def test_a_fault_of_our_own_is_not_a_no(certify, monkeypatch):

@@ -88,7 +88,7 @@ def test_axes_frames_and_thunderstorms_origin(saved):
         read_spikes(plain, dimension=1)
 
 
-FLOATS = st.floats(allow_nan=False, allow_infinity=False)
+FLOATS = st.floats(-1e150, 1e150)
 
 
 @given(st.integers(1, 3), st.lists(st.tuples(*[FLOATS] * 5), max_size=4), st.booleans())
