@@ -86,6 +86,7 @@ def localize(
     detector = detection.Detector(spot, crop.shape)
     length = max(1, BATCH_PIXELS // crop[0].size)
     parts = []
+    progress = None if progress is None else inputs.switch(progress, "progress")
     with progress_bar("Localising", math.ceil(len(crop) / length), progress) as advance:
         for first in range(0, len(crop), length):
             frames = inputs.reals(crop[first : first + length], "the image")
