@@ -11,6 +11,8 @@ from certify.inputs import Array
 
 # The search ends when concavity leaves no more than this share to gain.
 RADIUS_TOLERANCE = 1e-4
+# Or this share, if only the falling side is concave.
+CONVEX_TOLERANCE = 0.02
 MAX_SEARCH_ROUNDS = 24
 
 
@@ -66,9 +68,12 @@ def _kinks(lam: Array, radius: Array) -> tuple[Array, Array]:
         share = (own - after) / (before - after)
         # Past a window's edge there is no chord, and the other one bounds the whole interval.
         from_left, from_right = np.maximum(before, own), np.minimum(after, own)
-        rise = np.where(
-            np.isnan(before), own - from_right, from_left * np.nan_to_num(share, nan=1).clip(0, 1)
+        under_both = from_left * np.nan_to_num(share, nan=1).clip(0, 1)
+        under_right = own - from_right
+        hope = radius[:, 1:3] + np.where(np.isnan(before), under_right, under_both) * widths[:, 1:3]
+        # The rising side is the best of several bounds, so it may be convex.
+        hope = np.fmax(
+            hope, (radius[:, 1:3] + under_right * widths[:, 1:3]) / (1 + CONVEX_TOLERANCE)
         )
-        hope = radius[:, 1:3] + rise * widths[:, 1:3]
     share = np.where((share > 1e-3) & (share < 1 - 1e-3), share, 0.5)
     return lam[:, 1:3] + share * widths[:, 1:3], np.nan_to_num(hope).max(-1)

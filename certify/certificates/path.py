@@ -129,33 +129,35 @@ class Path:
         mass += self.columns.largest_norm**2 * np.abs(to_float(change)).sum(-1)
         blurred = (np.abs(found) < SCREENED_SHARE * mass[..., None, None]).any(-2)
         row, column, cell = np.nonzero(blurred)
-        exact = self.correlations_at(row, change[row, column], cell)[..., None]
+        exact = self.correlations_at(row, change[row, column, None], cell[:, None, None])
+        exact = exact[:, 0].swapaxes(1, 2)
         found[row, column, :, cell] = gaps(lam[row, column, None, None], exact)[..., 0]
         return found
 
     def correlations_at(self, rows: Array, change: Array, cells: Array) -> Array:
-        """Return cⱼ (..., q) at these cells alone. `change` is (..., k); the three broadcast."""
-        return self.remainder[rows % len(self.remainder), :, cells] - self._fitted(
-            rows, change, cells
-        )
+        """Return cⱼ (rows, L, M, q) at the cells (rows, ·, M) alone, for `change` (rows, L, k)."""
+        remainder = self.remainder[rows[:, None, None] % len(self.remainder), :, cells]
+        return remainder - self._fitted(rows, change, cells)
 
     def _fitted(self, rows: Array, change: Array, cells: Array) -> Array:
-        return np.einsum(
-            "...k,...kq->...q", change, self.cross[rows % len(self.cross), :, :, cells]
-        )
+        """Return Γⱼ*Γ_I times `change`, shaped as in `correlations_at`."""
+        cross = self.cross[rows[:, None, None] % len(self.cross), :, :, cells].swapaxes(2, 3)
+        *stack, count, size = cross.shape
+        fitted = change[:, :, None] @ cross.reshape(*stack, count * size)
+        return fitted.reshape(*change.shape[:2], count, size)
 
     def cell_margins(
         self, rows: Array, lam: Array, change: Array, rate: Array, cells: Array
     ) -> tuple[Array, Array]:
         """Return 1 − ‖cⱼ‖/λ and its slope in μ, for λ (rows, L) and cells (rows, ·, M)."""
-        rows, lam = rows[:, None, None], lam[..., None]
-        c = self.correlations_at(rows, change[:, :, None], cells)
+        c, lam = self.correlations_at(rows, change, cells), lam[..., None]
         units = score_gradients(c, self.nonnegative)
-        moving = c + lam[..., None] * self._fitted(rows, rate[:, :, None], cells)
+        moving = c + lam[..., None] * self._fitted(rows, rate, cells)
         margins = to_float(1 - np.einsum("...q,...q->...", units, c) / lam)
         slopes = -to_float(np.einsum("...q,...q->...", units, moving))
         # C-BP's scores can be far below 0, and there may be no cell off the support.
-        idle = (margins > 1) | (cells[..., None] == self.cells[rows % len(self.cells)]).any(-1)
+        support = self.cells[rows % len(self.cells), None, None]
+        idle = (margins > 1) | (cells[..., None] == support).any(-1)
         return np.where(idle, 1, margins), np.where(idle, 0, slopes)
 
     def least_squares(self) -> Array:

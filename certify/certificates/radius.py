@@ -97,7 +97,7 @@ class Sensitivity:
         if self.path.nonnegative:
             units = np.ones((*self.lam.shape, 1, cells.shape[-1]))
         else:
-            rows, change = np.arange(len(cells))[:, None, None], self.probe.change[:, :, None]
+            rows, change = np.arange(len(cells)), self.probe.change
             near = self.path.correlations_at(rows, change, cells[:, None])
             units = score_gradients(near, nonnegative=False).swapaxes(-1, -2)
         return _times(self.inverse, _at(self.cross, cells)[:, None]), units

@@ -105,6 +105,8 @@ def score_gradients(correlations: Array, nonnegative: bool) -> Array:
         return np.concatenate([first, ~first], axis=-1).astype(float)
     lengths = arithmetic.norm(correlations)[..., None]
     vanishes = arithmetic.to_float(lengths) == 0
+    if not vanishes.any():
+        return correlations / lengths
     any_unit = np.eye(correlations.shape[-1])[0]
     return np.where(vanishes, any_unit, correlations / np.where(vanishes, 1, lengths))
 

@@ -211,7 +211,10 @@ def _classify(
     rising, falling, negative = (a <= 0) & (b > 0), (a > 0) & (b <= 0), (a <= 0) & (b <= 0)
     swing = KINK_SAFETY * np.maximum(np.abs(reaches[:, 0]), np.abs(reaches[:, 1]))
     fenced = (rising | falling | (np.minimum(a, b) > swing)) & (width <= KINK_WIDTH * left[:, None])
-    simple = (~negative & (~kinked | fenced) & (1.5 * defect < np.abs(a) + np.abs(b))).all(-1)
+    # A spike's own term is convex where it crosses 0, at every scale, but it is monotone there.
+    monotone = (kinks == 1) & (reaches * (b - a)[:, None] > 0).all(1)
+    straight = monotone | (1.5 * defect < np.abs(a) + np.abs(b))
+    simple = (~negative & (~kinked | fenced) & straight).all(-1)
     for terms in (family == CLEAN, family == ALIVE):
         simple &= ~(rising[:, terms].any(-1) & falling[:, terms].any(-1))
 

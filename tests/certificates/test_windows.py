@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import certify as ct
+from certify.certificates.batch import verdicts
 from certify.certificates.fixed_lam import at_lams
 from certify.certificates.ladder import Ladder
 from certify.certificates.placement import place
@@ -28,7 +29,7 @@ def test_no_window_hides_between_samples(method, rows, spikes, step):
         predicted[row] |= (lam[row] > low) & (lam[row] < high)
     probe = analysis.path.probe(np.arange(rows), lam)
     right, wrong = (probe.margins > probe.errors).all(-1), (probe.margins < -probe.errors).any(-1)
-    assert windows.complete.mean() > 0.5  # the other rows would be redone with more bits
+    assert windows.complete.mean() > 0.98  # the other rows would be redone with more bits
     assert right.any()
     assert not np.where(predicted, wrong, right)[windows.complete].any()
 
@@ -43,3 +44,20 @@ def test_either_cell_of_a_tie_is_right_at_a_given_lam():
     assert all(cells in supports for cells in nearest)
     assert found.decided.all()
     assert found.right[0].tolist() == [support in nearest for support in supports]
+
+
+def test_a_spike_that_vanishes_beside_another_needs_no_more_precision():
+    spikes = ct.Spikes([1.1 * 0.429, 1.1 * 0.91], [0.7, 1.9])
+    report = ct.check(ct.GaussianKernel(2), spikes, ct.Grid(-5.5, 5.5, 11), tau=0.8)
+    assert report.bits == 53
+    high = report.windows[-1][1]
+    assert [len(report.solve(high * step).support) for step in (1 - 1e-6, 1 + 1e-6)] == [2, 1]
+
+
+@pytest.mark.parametrize("step", [0.43, 0.67, 0.85, 1.0])
+def test_the_recommended_lam_has_about_the_largest_radius(step):
+    design = ct.design(ct.GaussianKernel(1), ct.Grid(0, 19 * step, 20), tau=0.7)
+    x = np.linspace(9.02, 9.45, 12)[:, None, None] * step
+    best = verdicts(design, x, np.ones((12, 1)), windows=True).noise_radius
+    scan = at_lams(design, x, np.ones((12, 1)), np.tile(np.linspace(0.01, 1, 100), (12, 1)))
+    assert (best > 0.97 * scan.noise_radius.max(-1)).all()
