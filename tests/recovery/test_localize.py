@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import certify as ct
+from certify.recovery.microscopy.background import CUTOFF, low_pass
 from certify.recovery.microscopy.spot import spot_of
 from tests.camera import aberrated, airy, elliptical, expose, gaussian, hills, light, sampled
 
@@ -115,6 +116,21 @@ def test_a_pair_is_not_taken_for_an_aberrated_spot(rng, psf, photons, distance):
     assert np.bincount(result.frames).tolist() == [2] * 8
 
 
+@pytest.mark.parametrize(
+    "errors", [{"coma": 0.7}, {"coma": 0.4, "astigmatism": 0.4, "spherical": 0.3}]
+)
+def test_side_lobes_are_no_emitters(rng, errors):
+    frames = small_frames(rng, aberrated(1.2, **errors), 30000, count=3)[0]
+    assert ct.localize(frames, 1.2).frames.tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize("psf", [gaussian(1.2), airy(1.2)])
+def test_a_faint_companion_is_no_side_lobe(rng, psf):
+    truth = [[15.2, 14.4], [17.9, 18.3]]
+    image = expose(light((32, 32), truth, [27000, 3000], psf) + 10, rng)
+    assert_finds(ct.localize(image, 1.2), truth, 0.3)
+
+
 def test_a_stretched_spot_has_the_slopes_of_its_image():
     spot, emitter = spot_of(1.3), np.array([7, 5.2, 4.9, 0.1, 0.2, -0.15])
 
@@ -188,6 +204,30 @@ def test_structure_in_the_background_is_not_taken_for_emitters(rng, height, scal
     assert_finds(ct.localize(image, 1.2), truth, 0.4)
 
 
+def test_a_narrow_hill_is_no_swarm_of_emitters(rng):
+    height, width = 6000, 4.5
+    hill = 2 * np.pi * width**2 * height * light((40, 40), [(19, 17)], 1, sampled(width)) + 20
+    truth = np.array([[21.3, 23.6], [6.2, 33.0]])
+    spots = light((40, 40), truth, [10 * height, 2000], gaussian(1.2))
+    result = ct.localize(expose(np.array([hill, hill + spots]), rng), 1.2)
+    assert result.frames.tolist() == [1, 1]
+    assert result.spikes.positions == pytest.approx(truth[::-1], abs=0.3)
+    assert result.spikes.amplitudes == pytest.approx([2000, 10 * height], rel=0.2)
+
+
+def test_a_spot_twice_as_wide_as_the_psf_is_no_hill(rng):
+    frames = small_frames(rng, gaussian(2.4), 5000, count=3)[0]
+    assert ct.localize(frames, 1.2).frames.tolist() == [0, 1, 2]
+
+
+def test_the_low_pass_has_whittakers_response_and_keeps_cubics_up_to_the_border():
+    rows, columns = np.indices((1, 9, 200))[1:]
+    cubic, wave = (rows - 3.0) ** 3 * (columns / 50 - 1) ** 3, np.cos(0.5 * columns)
+    assert low_pass(cubic, 2) == pytest.approx(cubic, abs=1e-6)
+    response = 1 / (1 + (np.sin(0.5 / 2) / np.sin(CUTOFF / 2 / 2)) ** 8)
+    assert low_pass(wave, 2)[..., 80:120] == pytest.approx(response * wave[..., 80:120], abs=1e-6)
+
+
 def test_a_curved_background_in_a_frame_a_few_spots_wide(rng):
     means = np.array([20 + 100 * hills((32, 32), rng, 25) for _ in range(30)])
     assert len(ct.localize(expose(means, rng), 2.5).spikes) == 0
@@ -257,6 +297,11 @@ def test_a_lopsided_measured_psf(rng):
     result = ct.localize(image, psf, gain=1)
     assert_finds(result, truth + psf.peak - 15, 0.1)
     assert np.median(result.spikes.amplitudes) == pytest.approx(20000, rel=0.02)
+
+
+def test_one_spot_without_noise_is_not_taken_for_noise(rng):
+    frames = [light((24, 24), at, 1000, gaussian(0.9)) + 10 for at in rng.uniform(3, 20, (8, 1, 2))]
+    assert ct.localize(frames, 0.9).spikes.amplitudes == pytest.approx([1000] * 8, rel=1e-4)
 
 
 def test_tables_plot_and_pickle():

@@ -4,7 +4,6 @@ A bright spot that is elliptical, or has a halo, is first explained as several r
 those are joined, two at a time, into spots that may be stretched, and the cheapest account stays.
 """
 
-import math
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -135,7 +134,7 @@ def _rings(spot: Spot, windows: Windows, emitters: Array) -> Array:
     """Return patterns (n, m, pixel): the same rings about each emitter, as high as its peak."""
     pixels = windows.corners[..., None] + np.indices((windows.size,) * 2).reshape(2, -1)
     offsets = [1, 1j] @ (pixels[:, None] - emitters[..., POSITION, None]) / spot.sigma
-    peaks = emitters[..., AMPLITUDE, None] / (2 * math.pi * spot.sigma**2)
+    peaks = emitters[..., AMPLITUDE, None] * spot.peak
     turn, patterns = np.exp(1j * np.angle(offsets)), []
     for radius in RING_RADII:
         ring = peaks * np.exp(-(((np.abs(offsets) - radius) / RING_WIDTH) ** 2) / 2)

@@ -4,6 +4,8 @@ from dataclasses import replace
 
 from certify.recovery.microscopy.aberration import reunite
 from certify.recovery.microscopy.detection import Detections, Detector, merged
+from certify.recovery.microscopy.hills import level_hills
+from certify.recovery.microscopy.lobes import drop_lobes
 from certify.recovery.microscopy.relief import drop_relief
 from certify.recovery.microscopy.scene import Scene
 from certify.recovery.microscopy.selection import propose, settle
@@ -23,12 +25,14 @@ def analyse(scene: Scene, detector: Detector, closest: float) -> Detections:
     raw = detector(scene)
     gap, radius = raw.gap, MERGED * scene.spot.sigma
     propose(scene, *merged(raw, radius), closest)
+    level_hills(scene, fitted=False)
     settle(scene, closest, split=False)
     drop_relief(scene)
     scene.learn_widths(final=False)
     scene.learn_background()
     settle(scene, closest)
     for _ in range(PASSES):
+        level_hills(scene)
         scene.learn_background()
         scene.learn_noise()
         scene.learn_widths(final=False)
@@ -36,9 +40,12 @@ def analyse(scene: Scene, detector: Detector, closest: float) -> Detections:
         gap = max(gap, found.gap)
         propose(scene, *merged(found, radius), closest)
         settle(scene, closest)
+    level_hills(scene)
     drop_relief(scene)
     scene.learn_background()
+    drop_lobes(scene)
     scene.learn_widths(final=True)
-    settle(scene, closest, final=True)
+    settle(scene, closest, split=False, final=True)
     reunite(scene, closest)
+    drop_lobes(scene)
     return replace(raw, gap=gap)

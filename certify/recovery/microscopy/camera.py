@@ -70,6 +70,7 @@ def background_variance(
         # A slope within two standard errors of 0 is dropped.
         doubt = 8 * (mean + floor) ** 2 / (spread * (weights.sum((1, 2), keepdims=True) + 1))
         slope *= 1 - doubt / np.maximum(slope**2, doubt)
+        slope *= mean > floor  # else the squares are the spots' own curvature, and no noise
         least = np.maximum(mean / 4, floor)
         variance = np.maximum(mean + slope * (x - centre), least)
     return np.maximum(mean + slope * (level - centre), least), slope

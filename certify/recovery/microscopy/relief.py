@@ -9,8 +9,9 @@ from certify.recovery.microscopy.fitting import RIDGE
 from certify.recovery.microscopy.scene import Scene
 from certify.recovery.microscopy.selection import window_side
 
-# The local background is a polynomial of this degree, with the frame's own edges.
-DEGREE = 4
+# The local background is a polynomial of this degree, with the frame's own edges. In a frame that
+# needed closer knots it is as free as on a hill, and the regression has about this many columns.
+DEGREE, MOST_COLUMNS = 4, 60
 # An emitter goes if it keeps less than this share of its light. For the faintest that are found,
 # that is three standard errors of the change.
 LEAST_KEPT = 0.45
@@ -22,8 +23,6 @@ ROUNDS = 3
 def drop_relief(scene: Scene) -> None:
     """Remove the emitters whose light goes to the background once that is free to bend and step."""
     size = window_side(scene.spot, 2)
-    y, x = np.indices((size, size)).reshape(2, -1) / (size // 2) - 1
-    powers = np.array([y ** (n - k) * x**k for n in range(DEGREE + 1) for k in range(n + 1)])
     # An opening keeps steps, and no spots.
     steps = opening(scene.data, scene.spot.sigma) if len(scene.emitters) else scene.data
     doubted = np.arange(len(scene.emitters))
@@ -31,16 +30,16 @@ def drop_relief(scene: Scene) -> None:
         if not len(doubted):
             return
         parts = np.array_split(
-            doubted, min(len(doubted), 1 + len(doubted) * powers.size // CHUNK_ENTRIES)
+            doubted, min(len(doubted), 1 + len(doubted) * MOST_COLUMNS * size**2 // CHUNK_ENTRIES)
         )
         gone = np.zeros(len(scene.emitters), bool)
-        gone[doubted] = np.concatenate([_is_relief(scene, p, steps, powers, size) for p in parts])
+        gone[doubted] = np.concatenate([_is_relief(scene, p, steps, size) for p in parts])
         touched = np.unique(scene.frame[gone])
         scene.remove(gone)
         doubted = np.flatnonzero(np.isin(scene.frame, touched))
 
 
-def _is_relief(scene: Scene, chosen: Array, steps: Array, powers: Array, size: int) -> Array:
+def _is_relief(scene: Scene, chosen: Array, steps: Array, size: int) -> Array:
     """Regress each window on the emitter's light, its neighbours' and the freer background."""
     windows = scene.windows(chosen[:, None], size)
     index = scene.boxes(scene.frame[chosen], windows.corners, size)[0].reshape(len(chosen), -1)
@@ -48,8 +47,9 @@ def _is_relief(scene: Scene, chosen: Array, steps: Array, powers: Array, size: i
     own = [light - windows.others, windows.others]
     shapes = [image.take(index) for image in (steps, scene.background.level)]
     shapes = [shape - shape.mean(1, keepdims=True) for shape in shapes]
-    polynomials = np.broadcast_to(powers, (len(chosen), *powers.shape))
-    columns = np.concatenate([np.stack(own, 1), polynomials, np.stack(shapes, 1)], axis=1)
+    rough = scene.background.fineness[scene.frame[chosen]] > 0
+    bends = scene.background.patterns(size, DEGREE, rough)
+    columns = np.concatenate([np.stack(own, 1), bends, np.stack(shapes, 1)], axis=1)
     root = np.sqrt(windows.precision(light))
     columns *= root[:, None]
     norms = np.linalg.norm(columns, axis=2)

@@ -100,14 +100,16 @@ class Scene:
 
     def replace(self, gone: Array, emitters: Array, errors: Array, frame: Array) -> None:
         """Take out the emitters marked `gone`, and append others."""
-        self._paint(self.emitters[gone], self.frame[gone], -1)
-        self._paint(emitters, frame, +1)
+        self._paint(self.signal, self.emitters[gone], self.frame[gone], -1)
+        self._paint(self.signal, emitters, frame, +1)
         self.emitters = np.concatenate([self.emitters[~gone], emitters])
         self.errors = np.concatenate([self.errors[~gone], errors])
         self.frame = np.concatenate([self.frame[~gone], frame])
 
-    def remove(self, gone: Array) -> None:
-        """Take out the emitters marked `gone`."""
+    def remove(self, chosen: Array) -> None:
+        """Take out these emitters, given by number or by mask."""
+        gone = np.zeros(len(self.emitters), bool)
+        gone[chosen] = True
         self.replace(gone, self.emitters[:0], self.errors[:0], self.frame[:0])
 
     def windows(self, groups: Array, size: int) -> Windows:
@@ -124,13 +126,13 @@ class Scene:
         trust = 1 / (1 + doubt / (variance + slope * np.maximum(signal, 0)))
         outside, last = 0.5 + OUTSIDE * self.spot.sigma, np.array(self.data.shape[1:]) - 1
         bounds = np.maximum(corners - 1, -outside), np.minimum(corners + size, last + outside)
-        plane = np.r_[np.ones((1, size**2)), np.indices((size, size)).reshape(2, -1) - size // 2]
+        hilly = self.background.hilly[self.pixels_of(groups)].any(1)
         return Windows(
             corners=corners,
             bounds=np.stack(bounds, axis=1),
             data=self.data.take(index) - self.background.level.take(index),
             others=signal - own,
-            patterns=np.broadcast_to(plane, (len(groups), *plane.shape)),
+            patterns=self.background.patterns(size, 1, hilly),
             variance=variance,
             weight=trust * (inside & self.valid.take(index)),
             saturated=self.saturated.take(index),
@@ -139,15 +141,33 @@ class Scene:
             spread=self.spread[frame, None],
         )
 
+    def light_of(self, chosen: Array) -> Array:
+        """Return the frames that these emitters alone would make."""
+        light = np.zeros(self.data.shape)
+        self._paint(light, self.emitters[chosen], self.frame[chosen], +1)
+        return light
+
+    def pixels_of(self, chosen: Array) -> tuple[Array, ...]:
+        """Return the frame, row and column of the pixel that is nearest each of these emitters."""
+        last = np.array(self.data.shape[1:]) - 1
+        nearest = np.clip(np.rint(self.emitters[chosen][..., POSITION]), 0, last).astype(int)
+        return self.frame[chosen], nearest[..., 0], nearest[..., 1]
+
+    def local_means(self, image: Array, weights: Array, chosen: Array | slice) -> Array:
+        """Return the image's mean about each of these emitters, under a square of weights."""
+        stamps = self.stamps(self.emitters[chosen], self.frame[chosen], len(weights))
+        means = [
+            camera.weighted_mean(image.take(index), weights * inside).ravel()
+            for _, _, index, inside in stamps
+        ]
+        return np.concatenate([np.zeros(0), *means])
+
     def backgrounds(self) -> Array:
         """Return the weighted mean of what the emitters leave, within 4σ of each."""
         left, weights = self.background.level + self.misfit(), 1 / self.total_variance()
-        size = 2 * math.ceil(4 * self.spot.sigma) + 1
-        means = [
-            camera.weighted_mean(left.take(index), weights.take(index) * inside).ravel()
-            for _, _, index, inside in self._stamps(self.emitters, self.frame, size)
-        ]
-        return np.concatenate([np.zeros(0), *means])
+        square = np.ones((2 * math.ceil(4 * self.spot.sigma) + 1,) * 2)
+        weighted, total = (self.local_means(x, square, np.s_[:]) for x in (left * weights, weights))
+        return weighted / total
 
     def dark_variance(self) -> Array:
         """Return each frame's mean squared residual away from the emitters, with no floor."""
@@ -225,7 +245,7 @@ class Scene:
         """Return the share of each pixel's noise that the emitters' fit absorbs, roughly."""
         leverage = np.zeros(self.data.size)
         size = 2 * math.ceil(3 * self.spot.sigma) + 1
-        for emitters, corners, index, inside in self._stamps(self.emitters, self.frame, size):
+        for emitters, corners, index, inside in self.stamps(self.emitters, self.frame, size):
             root = inside * self.valid.take(index) / np.sqrt(total.take(index))
             jacobian = self.spot.jacobians(emitters, corners, size) * root[:, None]
             basis = np.linalg.qr(jacobian.reshape(len(index), PARAMETERS, -1).swapaxes(1, 2))[0]
@@ -235,23 +255,23 @@ class Scene:
     def _glare(self) -> Array:
         """Return the sum of the emitters' peaks, each faded as its diffraction rings would be."""
         glare, sigma = np.zeros(self.data.size), self.spot.sigma
-        peaks = self.emitters[:, AMPLITUDE] / (2 * math.pi * sigma**2)
+        peaks = self.emitters[:, AMPLITUDE] * self.spot.peak
         bright = (camera.ERRORS[-1, 1] * peaks) ** 2 > self.variance.mean((1, 2))[self.frame] / 4
         offsets = np.arange(-math.ceil(HALO_END * sigma), math.ceil(HALO_END * sigma) + 1)
-        pattern = halo(np.hypot(offsets[:, None], offsets) / sigma) / (2 * math.pi * sigma**2)
-        for part, _, index, inside in self._stamps(
+        pattern = halo(np.hypot(offsets[:, None], offsets) / sigma) * self.spot.peak
+        for part, _, index, inside in self.stamps(
             self.emitters[bright], self.frame[bright], len(offsets)
         ):
             np.add.at(glare, index[inside], (part[:, AMPLITUDE, None, None] * pattern)[inside])
         return glare.reshape(self.data.shape)
 
-    def _paint(self, emitters: Array, frame: Array, sign: int) -> None:
+    def _paint(self, image: Array, emitters: Array, frame: Array, sign: int) -> None:
         size = 2 * math.ceil(max(self.spot.reach, 8 * self.spot.sigma)) + 1
-        for part, corners, index, inside in self._stamps(emitters, frame, size):
+        for part, corners, index, inside in self.stamps(emitters, frame, size):
             light = self.spot.images(part, corners, size)
-            np.add.at(self.signal.reshape(-1), index[inside], sign * light[inside])
+            np.add.at(image.reshape(-1), index[inside], sign * light[inside])
 
-    def _stamps(self, emitters: Array, frame: Array, size: int) -> Iterator[tuple[Array, ...]]:
+    def stamps(self, emitters: Array, frame: Array, size: int) -> Iterator[tuple[Array, ...]]:
         """Yield, in parts, the emitters with the corners and pixels of a square about each."""
         length = max(1, CHUNK_ENTRIES // (PARAMETERS * size**2))
         for start in range(0, len(emitters), length):

@@ -65,7 +65,7 @@ def propose(scene: Scene, emitters: Array, frame: Array, closest: float) -> None
     new = np.arange(known, len(scene.emitters))[:, None]
     rivals = _rivals(scene, new, emitters[:, None])
     ghosts = _ghosts(scene.spot, emitters[:, None], rivals, closest)[:, 0]
-    scene.remove(np.r_[np.zeros(known, bool), ghosts])
+    scene.remove(new[ghosts, 0])
 
 
 def settle(scene: Scene, closest: float, *, split: bool = True, final: bool = False) -> None:
@@ -75,7 +75,7 @@ def settle(scene: Scene, closest: float, *, split: bool = True, final: bool = Fa
         scene: The frames, changed in place.
         closest: The least distance, in σ, at which two equal emitters are told from one.
         split: Whether to try two emitters in the place of one.
-        final: Only refit, and to full accuracy.
+        final: Whether to refit to full accuracy.
     """
     waiting = np.arange(len(scene.emitters))
     for _ in range(MOST_ROUNDS):
@@ -84,7 +84,7 @@ def settle(scene: Scene, closest: float, *, split: bool = True, final: bool = Fa
         moves = [
             move
             for groups in _groups(scene, waiting)
-            for move in _best_moves(scene, groups, closest, split and not final, final)
+            for move in _best_moves(scene, groups, closest, split, final)
         ]
         waiting = _apply(scene, moves, FINE_SHIFT if final else ROUGH_SHIFT)
 
@@ -94,7 +94,7 @@ def places_of(scene: Scene, positions: Array, frame: Array) -> Array:
     return np.c_[positions / scene.spot.sigma, frame * 2 * HALO_END]
 
 
-def _nearest(scene: Scene, places: Array, count: int, reach: float) -> Array:
+def nearest(scene: Scene, places: Array, count: int, reach: float) -> Array:
     """Return the numbers (n, count) of the nearest emitters, padded with their total number."""
     from scipy.spatial import KDTree
 
@@ -105,7 +105,7 @@ def _nearest(scene: Scene, places: Array, count: int, reach: float) -> Array:
 def _groups(scene: Scene, waiting: Array) -> Iterator[Array]:
     """Yield arrays (n, k) that each list a waiting emitter, then its near neighbours."""
     places = places_of(scene, scene.emitters[waiting, POSITION], scene.frame[waiting])
-    near = _nearest(scene, places, MOST_TOGETHER, TOGETHER)
+    near = nearest(scene, places, MOST_TOGETHER, TOGETHER)
     near = np.where(near == waiting[:, None], near[:, :1], near)  # coincident emitters may swap
     near[:, 0] = waiting
     counts = (near < len(scene.emitters)).sum(1)
@@ -129,8 +129,6 @@ def _best_moves(
     kept = fit(spot, windows, start, FINE if final else ROUGH)
     shifts = (np.abs(kept.emitters - start) / kept.errors).max((1, 2))
     best = list(map(Move, groups, kept.emitters, kept.errors, np.zeros(len(groups)), shifts))
-    if final:
-        return best
 
     def offer(rows: Array, result: Fit, gains: Array) -> None:
         for k in np.flatnonzero(gains > [best[row].gain for row in rows]):
@@ -176,7 +174,7 @@ def _rivals(scene: Scene, groups: Array, fitted: Array) -> Array:
     """Return each group as fitted, with the emitters around it; padded with dark ones."""
     first = groups[:, 0]
     places = places_of(scene, scene.emitters[first, POSITION], scene.frame[first])
-    near = _nearest(scene, places, MOST_RIVALS, HALO_END)
+    near = nearest(scene, places, MOST_RIVALS, HALO_END)
     near[(near[..., None] == groups[:, None]).any(2)] = len(scene.emitters)
     around = np.concatenate([scene.emitters, np.zeros((1, PARAMETERS))])[near]
     return np.concatenate([fitted, around], axis=1)
@@ -248,5 +246,5 @@ def _apply(scene: Scene, moves: list[Move], settled: float) -> Array:
     frame = np.repeat(scene.frame[[move.old[0] for move in made]], [len(m.emitters) for m in made])
     emitters = np.concatenate([move.emitters for move in made])
     scene.replace(gone, emitters, np.concatenate([move.errors for move in made]), frame)
-    near = np.unique(_nearest(scene, places, 2 * MOST_TOGETHER, GROUP_WINDOW))
+    near = np.unique(nearest(scene, places, 2 * MOST_TOGETHER, GROUP_WINDOW))
     return near[near < len(scene.emitters)]

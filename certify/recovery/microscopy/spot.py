@@ -45,6 +45,11 @@ class Spot:
     sigma: float
     nominal: float
 
+    @property
+    def peak(self) -> float:
+        """The share of the light in the brightest pixel, if h were Gaussian."""
+        return 1 / (2 * math.pi * self.sigma**2)
+
     def images(self, emitters: Array, corners: Array, size: int) -> Array:
         """Return the emitters (..., 4) on the windows whose first pixels are `corners` (..., 2)."""
         u, shrink = _offsets(emitters, corners, size)
@@ -99,7 +104,7 @@ class Spot:
         _, count, terms = self.tables.shape[1:]
         knot = np.clip((u / self.reach + 1) * ((count - 1) / 2), 0, count - 1)
         below = np.minimum(knot.astype(int), count - 2)
-        table, index = self.tables.reshape(2, -1, terms), below + [[0], [count]]
+        table, index = self.tables.reshape(2, -1, terms), below + np.array([[0], [count]])
         low, high = table.take(index, axis=1), table.take(index + 1, axis=1)
         return low + (knot - below)[..., None] * (high - low)
 
