@@ -25,7 +25,6 @@ from certify.proofs.outward import Side
 from certify.proofs.search import Maximum, maximize
 
 TAYLOR_ORDER, LEAST_ORDER = 6, 3
-PIECEWISE = {"Abs", "sign", "Min", "Max"}
 ROUGH_ATOMS = "the proof needs atoms given by one smooth formula, or a kernel with six derivatives"
 
 
@@ -37,10 +36,9 @@ def taylor_order(operator: Operator) -> int:
         order = int(min(2 * TAYLOR_ORDER, operator.smoothness)) // 2
         return order if order >= LEAST_ORDER else 0
     if isinstance(operator, Atoms):
-        from sympy import preorder_traversal
+        from certify.symbolic.rewriting import PIECEWISE
 
-        nodes = preorder_traversal(operator.expression)
-        return 0 if any(type(node).__name__ in PIECEWISE for node in nodes) else TAYLOR_ORDER
+        return 0 if operator.expression.has(*PIECEWISE) else TAYLOR_ORDER
     return 0 if isinstance(operator, MeasuredPSF) else TAYLOR_ORDER
 
 

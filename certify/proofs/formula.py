@@ -17,41 +17,30 @@ from certify.proofs.outward import BITS, Ball, Box, decimal, meet, round_up
 from certify.proofs.ranges import span, span_beside
 from certify.proofs.search import Maximum, Point, centre, maximize
 from certify.proofs.separable import independent_parts
-from certify.symbolic.program import ball_constant
 from certify.symbolic.rewriting import regularized
 
 # Independent parts are bounded to nearly float accuracy, each with this share of the budget.
 PART_TOLERANCE, PART_SHARE = 1e-14, 1 / 32
 
 
-class _Patched:
-    """A `removable.Patch` on balls."""
-
-    def __init__(self, patch: removable.Patch, variables: Sequence[sp.Symbol]) -> None:
-        self.axis, self.point = variables.index(patch.variable), patch.point
-        self.model = Compiled(patch.model, [*variables, *patch.remainders])
-        self.means = [Compiled(mean, [patch.variable]) for mean in patch.means]
-
-    def enclose(self, point: Sequence[Ball]) -> tuple[Ball, list[Ball]]:
-        between = [point[self.axis].union(ball_constant(self.point))]
-        means = [mean.value(between) for mean in self.means]
-        value, gradient = self.model.enclose([*point, *means[::2]])
-        for through, slope in zip(gradient[len(point) :], means[1::2], strict=True):
-            gradient[self.axis] += through * slope
-        return value, gradient[: len(point)]
-
-
 class Formula:
     """A real formula on a box. At a removable singularity it stands for its limit."""
 
     def __init__(self, expression: sp.Expr, variables: Sequence[sp.Symbol], box: Box) -> None:
-        self.expression, self.variables, self.box = expression, list(variables), box
-        self._compiled = Compiled(regularized(expression, variables), variables)
+        self._given = expression, variables, box
+        # Where x ≥ 0, |x| is x, and the power in x^ν·K_ν(x) cancels.
+        self.variables = [
+            sp.Symbol(v.name, nonnegative=True) if low >= 0 else v
+            for v, (low, _) in zip(variables, box, strict=True)
+        ]
+        self.expression = _renamed(expression, dict(zip(variables, self.variables, strict=True)))
+        self.box = box
+        self._compiled = Compiled(regularized(self.expression, self.variables), self.variables)
         # Patches cost more than they give unless something turns out to be singular.
         self._is_singular = False
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Formula, (self.expression, self.variables, self.box)
+        return Formula, self._given
 
     def maximize(self, *, budget: int, **goal: Any) -> Maximum:
         """Run `search.maximize` over the box, to a `tol` or a `threshold`."""
@@ -98,8 +87,9 @@ class Formula:
     def value(self, point: list[Ball]) -> Ball:
         """Enclose the formula."""
         value = self._compiled.value(point)
-        for patch in self._patches_for(value):
-            value = meet(value, patch.enclose(point)[0])
+        if not (value.is_finite() and value.rel_accuracy_bits() >= BITS // 2):
+            for patch in self._patches_for(value):
+                value = meet(value, patch.enclose(point)[0])
         return value
 
     def enclose(self, point: list[Ball]) -> tuple[Ball, list[Ball]]:
@@ -132,15 +122,26 @@ class Formula:
             {x: sp.Rational(repr(x)) for x in (0.0, *side) if math.isfinite(x)} for side in self.box
         ]
 
-    def _patches_for(self, value: Ball) -> list[_Patched]:
+    def _patches_for(self, value: Ball) -> list[removable.Patch]:
         self._is_singular |= not value.is_finite()
         return self._patches if self._is_singular else []
 
     @cached_property
-    def _patches(self) -> list[_Patched]:
+    def _patches(self) -> list[removable.Patch]:
         found = (
-            removable.patch(self.expression, variable, root)
-            for variable, ends in zip(self.variables, self._ends, strict=True)
+            removable.Patch(self.expression, self.variables, axis, root)
+            for axis, (variable, ends) in enumerate(zip(self.variables, self._ends, strict=True))
             for root in removable.roots(self.expression, variable, list(ends.values()))
         )
-        return [_Patched(patch, self.variables) for patch in found if patch is not None]
+        return [patch for patch in found if patch.remainders]
+
+
+def _renamed(node: sp.Expr, symbols: dict[sp.Symbol, sp.Symbol]) -> sp.Expr:
+    """Change the symbols, but keep |N/D| whole, and min and max as they are."""
+    if not node.args:
+        return symbols.get(node, node)
+    parts = [_renamed(part, symbols) for part in node.args]
+    if isinstance(node, sp.Abs) and parts[0].is_nonnegative:
+        return parts[0]
+    options = {"evaluate": False} if isinstance(node, sp.Abs | sp.Min | sp.Max) else {}
+    return node.func(*parts, **options)

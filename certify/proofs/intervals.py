@@ -5,6 +5,7 @@ intervals can, so they serve on tails, at poles, and at the edge of a function's
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from fractions import Fraction
 
@@ -165,11 +166,18 @@ def _sinc(x: Interval) -> Interval:
     return near if x.low <= 0 <= x.high else near & (_sin(x) * x.reciprocal())
 
 
+def _bessely(order: Interval, x: Interval) -> Interval:
+    """Jᵥ(x)² + Yᵥ(x)² ≤ 2/(π√(x² − ν²)), which is below 1/x beyond 2|ν|."""
+    if not x.low > 2 * abs(order).high + 1:
+        raise UndefinedError
+    return Interval.hull(x.low.rsqrt(), -x.low.rsqrt())
+
+
 def _besselj(order: Interval, x: Interval) -> Interval:
-    """|Jᵥ(x)| is at most 1, (x/2)ᵛ/Γ(ν + 1), and 1/√|x| beyond 2|ν|. Balls do better between."""
+    """|Jᵥ(x)| is at most 1, (x/2)ᵛ/Γ(ν + 1), and Yᵥ's bound far out. Balls do better between."""
     whole = order.ball().is_integer()
-    if (least := (abs(x) if whole else x).low) > 2 * abs(order).high + 1:
-        return Interval.hull(least.rsqrt(), -least.rsqrt())
+    with suppress(UndefinedError):
+        return _bessely(order, abs(x) if whole else x)
     if order.low > 0 and x.low >= 0 and x.is_bounded and x.high > 0:
         most = (x.high / 2) ** order.ball() / (order.ball() + 1).gamma()
         return SIGNED_UNIT & Interval.hull(most, -most)
@@ -184,6 +192,13 @@ def _besseli(order: Interval, x: Interval) -> Interval:
         raise UndefinedError
     top = x.high.bessel_i(order.ball()) if x.is_bounded else INFINITY
     return Interval.hull(x.low.bessel_i(order.ball()), top)
+
+
+def _besselk(order: Interval, x: Interval) -> Interval:
+    """Kᵥ falls with x > 0. Only tails need this: balls do as well elsewhere."""
+    if x.is_bounded or not x.low > 0:
+        raise UndefinedError
+    return Interval.hull(ZERO, x.low.bessel_k(order.ball()))
 
 
 def _cosh(x: Interval) -> Interval:
@@ -203,6 +218,8 @@ RANGES: dict[str, Callable[..., Interval]] = {
     "atanh": lambda x: x.within(-ONE, ONE).monotone(arb.atanh, {-1: -INFINITY, 1: INFINITY}),
     "besseli": _besseli,
     "besselj": _besselj,
+    "besselk": _besselk,
+    "bessely": _bessely,
     "cos": _cos,
     "cosh": _cosh,
     "cot": lambda x: _cos(x) * _sin(x).reciprocal(),

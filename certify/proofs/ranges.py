@@ -210,7 +210,11 @@ class _TailEvaluation(_Evaluation):
             return inner._replace(factor=abs(inner.factor))
         if isinstance(node, sp.sinc) and abs(self.range(argument)).low > 0:
             return self.growth(sp.sin(argument) / argument)
-        if isinstance(node, sp.besselj) and self.range(node.argument - 2 * abs(argument)).low > 0:
+        if isinstance(node, sp.besselk):  # exp(u)·K_ν(u) falls
+            start = Interval.hull(self.range(node.argument).low)
+            return _Growth(self.range(node) * start.exp(), exponent=-node.argument)
+        oscillates = isinstance(node, sp.besselj | sp.bessely)
+        if oscillates and self.range(node.argument - 2 * abs(argument)).low > 0:
             # J_ν(u)² + Y_ν(u)² ≤ 2/(π√(u² − ν²)), which is below 1/u once u > 2|ν|.
             size = self.growth(1 / sp.sqrt(node.argument))
             return size._replace(factor=SIGNED_UNIT * size.factor)

@@ -6,14 +6,14 @@ import sympy
 
 from certify.arithmetic import balls
 from certify.errors import InputError
+from certify.symbolic.exact_series import quotient
 from certify.symbolic.parser import symbol
 from certify.symbolic.profile import Profile
 from certify.symbolic.program import ball_constant
-from certify.symbolic.rewriting import Matern
+from certify.symbolic.rewriting import with_bessel
 
 TAU, S_A, S_B = sympy.symbols("tau s_a s_b")
 _REAL_X = symbol("x")
-_MOST_ZEROS = 16  # of a denominator at 0
 _LATEX_NAMES = {
     "kappa": r"\kappa",
     "kappa_1": r"\tilde\kappa_1",
@@ -43,31 +43,24 @@ class Derived:
             self._derivatives.append(slope.replace(sympy.DiracDelta, lambda *_: sympy.S.Zero))
         peak, bend = self._constants
         scaled = self._derivatives[j] / peak * (-peak / bend) ** sympy.Rational(j, 2)
-        tidy = sympy.factor_terms(scaled).replace(
-            Matern, lambda nu, z: z**nu * sympy.besselk(nu, z)
-        )
+        tidy = sympy.factor_terms(scaled)
         if self._reflected:
-            return tidy.xreplace({_REAL_X: sympy.Abs(self._x)}) * sympy.sign(self._x) ** (j % 2)
+            tidy = with_bessel(tidy.xreplace({_REAL_X: self._profile.x}))
+            return tidy.xreplace({self._profile.x: sympy.Abs(self._x)}) * sympy.sign(self._x) ** (
+                j % 2
+            )
         return tidy.xreplace({_REAL_X: self._x})
 
     @cached_property
     def _constants(self) -> tuple[sympy.Expr, sympy.Expr]:
         """κ(0) and κ″(0) exactly, from the Taylor series of κ's numerator and denominator."""
         x = self._profile.x
-        top, bottom = self._profile.branch.as_numer_denom()
-        p: list[sympy.Expr] = []
-        q: list[sympy.Expr] = []
-        for j in range(_MOST_ZEROS):
-            if q or bottom.subs(x, 0) != 0:
-                p.append(top.subs(x, 0))
-                q.append(bottom.subs(x, 0))
-            if len(q) == 3:
-                peak = p[0] / q[0]
-                found = peak, 2 * (p[2] - peak * q[2]) / q[0]  # since κ′(0) = 0
-                if self._confirmed(found):
-                    return found
-                break
-            top, bottom = top.diff(x) / (j + 1), bottom.diff(x) / (j + 1)
+        if exact := quotient(self._profile.branch, x, sympy.S.Zero, 3):
+            p, q = exact.series
+            peak = p[0] / q[0]
+            found = peak, 2 * (p[2] - peak * q[2]) / q[0]  # since κ′(0) = 0
+            if self._confirmed(found):
+                return found
         series = self._profile.branch.series(x, 0, 3, "+").removeO().expand()
         found = series.coeff(x, 0), 2 * series.coeff(x, 2)
         if not self._confirmed(found):

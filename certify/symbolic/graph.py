@@ -121,8 +121,6 @@ class Graph:
             return reduce(operator.mul, map(self.read, e.args))
         if e.is_Pow:
             return self._power(*e.args)
-        if name in ("abs", "sign", "min", "max") and e.has(sympy.I):
-            raise InputError(f"{name} needs a real argument")
         if name in ("min", "max"):
             sign = 1 if name == "max" else -1
             operands = (self.read(argument) * sign for argument in e.args)

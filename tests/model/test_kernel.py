@@ -33,6 +33,7 @@ KERNELS = {
     "sech": lambda: ct.Kernel("7/cosh(x)"),
     "hann": lambda: ct.Kernel("cos(pi*x)/(1 - 4*x^2)"),
     "ball": lambda: ct.Kernel("3*(sin(x) - x*cos(x))/x^3"),
+    "fractional bessel": lambda: ct.Kernel("besselj(1.5, abs(3*x))/abs(x)^1.5"),
     "wendland": lambda: ct.Kernel("max(0, 1 - abs(x))^6*(35*x^2 + 18*abs(x) + 3)"),
     "unstated period": lambda: ct.Kernel("sin(7*pi*x)/sin(pi*x)"),
     "period 2π": lambda: ct.Kernel("sin(101*x/2)/sin(x/2)", period=2 * math.pi),
@@ -140,6 +141,13 @@ def test_matern_kernels_have_only_their_derivatives(nu, smoothness):
     assert float(kernel.normalized(2).subs("x", R(1, 10**30)).n(20)) == pytest.approx(-1)
     with pytest.raises(ct.InputError, match=f"it has {smoothness}"):
         kernel.inner(np.zeros((1, 1)), np.ones((1, 1)), smoothness, 1)
+
+
+def test_the_usual_matern_form_with_a_fitted_order():
+    r, nu = "(sqrt(2*nu)*abs(x)/0.3)", 2.623456789
+    kernel = ct.Kernel(f"2^(1 - nu)/gamma(nu)*{r}^nu*besselk(nu, {r})", {"nu": nu})
+    assert kernel.derivative(0) == pytest.approx(1, abs=1e-14)
+    assert kernel.curvature**2 == pytest.approx(nu / (nu - 1) / 0.3**2)
 
 
 @pytest.mark.parametrize(

@@ -56,6 +56,11 @@ FAR = {"x": (0.3, math.inf), "tau": (0.8, 1)}
         ("sin(x)/x", {"x": LINE}, "1"),
         ("(1 - cos(x))/x^2", {"x": (-1, 2)}, "1/2"),
         ("y*abs(x/(exp(x) - 1))", {"x": HALF_LINE, "y": (0, 2)}, "2"),
+        ("(1 - cos(x*y))/x^2", {"x": (-1, 1), "y": (0, 2)}, "2"),
+        ("abs(y)*(sin(x) - x*cos(x))/x^3", {"x": UNIT, "y": (-3, 1)}, "1"),
+        ("x*besselk(1, x)", {"x": HALF_LINE}, "1"),
+        ("x^1.5*besselk(0.5, x)", {"x": HALF_LINE}, "sqrt(pi/2)/E"),
+        ("besselj(1.5, x)/x^1.5", {"x": HALF_LINE}, "sqrt(2/pi)/3"),
         ("(x^2 - 1)/(x - 1)", {"x": (0, 2)}, "3"),
         ("sqrt(0.09 - x^2) + x", {"x": (-0.3, 0.3)}, "3*sqrt(2)/10"),
         ("sqrt(x - x^2)", {"x": UNIT}, "1/2"),
@@ -82,6 +87,7 @@ def test_closed_forms(formula, box, exact):
         ("1/(x - y)", {"x": UNIT, "y": UNIT}),
         ("(sin(x - 0.3) + 1e-200)/(x - 0.3)", {"x": UNIT}),
         ("(1 - cos(x))/x^3", {"x": UNIT}),
+        ("(1 - cos(x*y) + 1e-200*x*y)/x^2", {"x": UNIT, "y": (1, 1)}),
         ("sqrt(x)", {"x": (-1, 1)}),
         ("tanh(asin(2)*x)", {"x": UNIT}),
         ("sin(sqrt(x)) - x", {"x": (-10, 1)}),
@@ -132,6 +138,7 @@ UNARY = (
     "sin({}) cos({}) exp(-({})**2) atan({}) tanh({}) Abs({}) sqrt(Abs({})) 1/(1+({})**2) ({})**3"
 )
 UNARY += " log(1+({})**2) exp(-{}) 1/({}) sqrt({}) sign({}) erf({}) 1/cosh({})"
+UNARY += " ((1-cos({0}))/({0})**2) ((exp(y*{0})-1)/({0})) asinh({}) besselj(1,{})"
 BINARY = "({}+{}) ({}-{}) ({}*{}) ({}/{}) Min({},{}) Max({},{})"
 formulas = st.recursive(
     st.sampled_from(["x", "x", "y", "(x-1/3)", "(3*y)", "2"]),
@@ -239,6 +246,8 @@ def test_symbols_name_variables_parameters_and_the_witness():
         ("besselj(1/2, x)", (0, 50), 1.2),
         ("exp(-x)*besseli(0, x)*sqrt(x)", (0, 120), 0.8),
         ("besselj(1, x)", (0, math.inf), 1.8),
+        ("bessely(0, x)", (1, math.inf), 2.2),
+        ("x^3*besselk(0.3, x)", (1, math.inf), 2.5),
     ],
 )
 def test_bessel_functions_on_long_ranges(formula, side, near):
@@ -262,6 +271,14 @@ def test_bessel_balls_hold_their_values(kind, order):
         for x in np.linspace(centre - radius, centre + radius, 5)[: 5 * ball.is_finite()]:
             value = float(getattr(mpmath, f"bessel{kind}")(float(order), x).real)
             assert ball.overlaps(arb(value, 1e-13 * abs(value)))
+
+
+def test_the_airy_patterns_derived_formulas_stand_for_their_limits():
+    airy = ct.Kernel("(2*besselj(1, x)/x)^2")  # 1 − x²/4 + 5x⁴/192 − …, so κ̃₄(0) = 5/2
+    for formula, top in (airy.normalized(4), 2.5), (airy.K0, 1):
+        found = ct.supremum(formula, {"x": (0, 3), "tau": (0.8, 0.9)}, budget=2000)
+        assert found.converged
+        assert found.lower <= top <= found.upper
 
 
 def test_abs_of_a_kernels_own_expression():

@@ -9,7 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import certify as ct
-from certify.symbolic.parser import FUNCTIONS, parse, symbol
+from certify.symbolic.guarded import FUNCTIONS
+from certify.symbolic.parser import parse, symbol
 from certify.symbolic.program import Program
 
 x = symbol("x")
@@ -25,6 +26,7 @@ R = sympy.Rational
         ("2^3^2 - 1 - 2/4/2", 511 - R(1, 4)),
         ("e^x\n * ln(2)", sympy.exp(x) * sympy.log(2)),
         ("exp(−2j*π*x)", sympy.exp(-2 * sympy.I * sympy.pi * x)),
+        ("e^(-x²) + 2·x⁻¹ − 3×x¹²", sympy.exp(-(x**2)) + 2 / x - 3 * x**12),
         ("2^(-(x/1e-9)^2)", 2 ** (-(10**18) * x**2)),
         ("exp(-4*log(2)*x^2/1e-18)", sympy.exp(-4 * 10**18 * sympy.log(2) * x**2)),
         ("+".join(["x"] * 500), 500 * x),
@@ -32,6 +34,30 @@ R = sympy.Rational
 )
 def test_text_is_read_exactly(text, expected):
     assert parse(text, ["x"]) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "advice"),
+    [
+        ("2x", r"2\*x"),
+        ("sin x", r"sin\(x\)"),
+        ("x(1 - x)", r"x\*\("),
+        ("|x|", r"abs\(x\)"),
+        ("np.exp(x)", "no prefix"),
+        ("np.sinc(x)", r"sinc\(pi\*x\)"),
+        ("f(x) = x", "right-hand side"),
+        (r"\frac{1}{x}", "LaTeX"),
+    ],
+)
+def test_a_common_slip_is_told_what_to_write(text, advice):
+    with pytest.raises(ct.InputError, match=advice):
+        parse(text, ["x"])
+
+
+@pytest.mark.parametrize("text", ["(12*x)^p", "exp(p*log(12))*x^p", "sqrt(144*x^2)^p"])
+def test_a_long_decimal_exponent_is_exact_and_quick(text):
+    value = parse(text, ["x"], {"p": 0.99999999977}).subs(x, 2)
+    assert abs(value.n(40) - sympy.Float(24, 40) ** sympy.Float("0.99999999977", 40)) < 1e-35
 
 
 def test_parameters_are_exact_and_may_hide_constants():
@@ -55,6 +81,8 @@ def test_sympy_symbols_are_matched_by_name():
         *("(3^(1e12*x))^(1/x)", "exp(exp(exp(exp(9))))", "gamma(1e9)", "besselj(1e9, x)"),
         *("besselj(x, 1)", "2^(x + 1e12)", "exp(1e12*x*log(3))^(1/x)", "1e300*1e300"),
         *("exp(1e9*yv(-1, 1e-200))", "max(x, I)", "max(x, acosh(0.3))"),
+        *("sign(2j - 1)", "max(0, (-2)^x)", "acos(cos(1e299))", "cosh(cosh((x + I)^99))"),
+        *("log(" * 22 + "2" + ")" * 22, "sech(" * 22 + "x + I" + ")" * 22),
         *("-" * 3000 + "x", "(" * 1000 + "x" + ")" * 1000, "sin(" * 30 + "x" + ")" * 30),
         *("x+" * 5000 + "x", "9" * 3000, None, 3, b"x"),
         sympy.Function("f")(x),
