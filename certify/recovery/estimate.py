@@ -12,23 +12,18 @@ from certify.designs.grid_design import GridDesign
 from certify.inputs import Array
 from certify.model.spikes import Spikes
 from certify.recovery import rice
-from certify.recovery.evidence import Evidence
+from certify.recovery.evidence import NOISE_FLOOR, Evidence
 from certify.recovery.noise import robust_noise_std
 from certify.recovery.plateau import find_plateau
-from certify.recovery.polish import Polish, merged
+from certify.recovery.polish import FIRST_LAM_SHARE, FIRST_MERGE, FIRST_TOL, Polish, merged
 from certify.recovery.scene import GridScene
 from certify.recovery.shifts import read_spikes
 from certify.solvers.fit import Fit
 from certify.solvers.gridless.signal import Samples, Signal, signal
 from certify.solvers.group_lasso import GroupLassoSolution, minimize
 
-# Noise below this share of the highest correlation counts as none. It is single precision's
-# rounding, and still leaves amplitude ratios of a million in view.
-NOISE_FLOOR = 5e-8
-# With no λ given, the search starts from a rough solution at no less than this share of λ_max.
-FIRST_LAM_SHARE, FIRST_TOL = 0.05, 1e-3
-# Raw spikes within a cell start as one, but the reach lies between these, in kernel widths.
-FIRST_MERGE = (0.7, 2.0)
+# Raw spikes within a cell start as one, up to this many kernel widths.
+WIDEST_MERGE = 2.0
 # Zeros still count as samples up to this many, so that a very sharp spike can stand out.
 FEW_SAMPLES = 32
 # A background is looked for on a grid of at least this length, area or volume, in kernel widths.
@@ -166,7 +161,7 @@ class Estimator:
     def _polished(self, data: Signal, raw: Spikes, lam: float) -> Found:
         """Return the best fit found from the minimiser at `lam`."""
         polish = Polish(self.scene, self.evidence)
-        radius = float(np.clip(1.1 * self.scene.cell, *FIRST_MERGE))
+        radius = float(np.clip(1.1 * self.scene.cell, FIRST_MERGE, WIDEST_MERGE))
         least = self.evidence.threshold * self._first_std - lam
         fit = polish.run(merged(self.scene, data, raw, radius, least))
         settled = polish.settled

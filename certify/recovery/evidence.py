@@ -5,6 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+# Noise below this share of the highest correlation counts as none. It is single precision's
+# rounding, and still leaves amplitude ratios of a million in view.
+NOISE_FLOOR = 5e-8
+
 
 @dataclass(frozen=True)
 class Evidence:
@@ -24,7 +28,7 @@ class Evidence:
 
     threshold: float
     size: float
-    unknowns: int
+    unknowns: float
     floor: float
     std: float | None
 

@@ -8,7 +8,7 @@ from scipy import special
 from certify.inputs import Array
 from certify.model.operator import CHUNK_ENTRIES
 from certify.recovery.noise import hidden_noise_std
-from certify.recovery.result import BACKGROUND, NOT_WHITE, SWARM, UNEXPLAINED
+from certify.recovery.result import BACKGROUND, NOT_WHITE, SWARM, TOO_MANY, UNEXPLAINED
 from certify.recovery.rice import NoiseModel
 from certify.recovery.scene import Scene
 from certify.solvers.fit import Fit
@@ -20,12 +20,15 @@ from certify.solvers.gridless.signal import Samples
 RATE = 5e-4
 # A background is a polynomial of up to this degree along each axis, by the number of axes.
 DEGREES = {1: 20, 2: 2, 3: 1}
+# A ripple shows above this many deviations of the noise.
+RIPPLE_DEVIATIONS = 4
 # Keeps Gram matrices with a unit diagonal invertible.
 RIDGE = 1e-8
 # A fit that leaves less of the degrees of freedom makes quiet parts in the residual by itself.
 LEAST_FREE_SHARE = 0.8
-# Without noise, imitating a wrong kernel takes many spikes. With it, two a source may do.
-LEAST_NOISY_SWARM = 4
+# Without noise, imitating a wrong kernel takes many spikes. With it, two a source may do:
+# so this many spikes are a swarm too, if they crowd within this many widths.
+TIGHT_COUNT, TIGHT_REACH = 4, 1.25
 
 
 def misfit(scene: Scene, noise: NoiseModel, fit: Fit, noiseless: bool) -> str | None:
@@ -38,17 +41,30 @@ def misfit(scene: Scene, noise: NoiseModel, fit: Fit, noiseless: bool) -> str | 
         return None
     if noiseless:
         return None if is_exact(fit) else UNEXPLAINED
+    if noise.freedom(len(fit)) < 0:
+        return TOO_MANY
     own_error = scene.operator.accuracy * np.abs(fit.data.values).max()
     std = noise.std(residual.norm, len(fit))
     if is_exact(fit) or not std > own_error:
         return SWARM if scene.is_swarm(fit.x) else None
-    if scene.is_swarm(fit.x, LEAST_NOISY_SWARM):
+    if scene.is_swarm(fit.x) or scene.is_swarm(fit.x, TIGHT_COUNT, TIGHT_REACH):
         return SWARM
-    if not scene.operator.is_complex and _has_background(scene, noise, fit, residual):
+    if not scene.operator.is_complex and (
+        _is_smooth_row(scene, fit, std) or _has_background(scene, noise, fit, residual)
+    ):
         return BACKGROUND
     few = noise.freedom(len(fit)) > LEAST_FREE_SHARE * noise.size
     masked = few and hidden_noise_std(residual, noise, std) is not None
     return NOT_WHITE if masked or _has_outlier(residual, noise, std) else None
+
+
+def _is_smooth_row(scene: Scene, fit: Fit, std: float) -> bool:
+    """Say whether most of many spikes are so close that noise hides the ripple between them.
+
+    A row of Gaussian atoms d widths apart has a ripple in proportion to |c|·exp(−π²/d²).
+    """
+    clearance = np.log(np.maximum(np.abs(fit.c) / (RIPPLE_DEVIATIONS * std), math.e))
+    return scene.is_swarm(fit.x, reach=math.pi / np.sqrt(clearance))
 
 
 def _has_background(scene: Scene, noise: NoiseModel, fit: Fit, residual: Samples) -> bool:

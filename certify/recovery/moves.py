@@ -24,6 +24,8 @@ CROWDED, MERGE_REACH, SPLIT_REACH = 3.5, 2.5, 0.7
 # A spike's fit absorbs all but about 0.3 of an atom at SPLIT_REACH. So a split of a lone spike is
 # looked at if its correlation is this share of the level.
 SPLIT_SHARE = 0.2
+# A spike this many times the level cannot be dropped, though it may be merged.
+SURE = 10
 # Peaks below this share of the highest may be its side lobes, and wait for the next round.
 SIDE_LOBE_SHARE = 0.35
 # Keeps the Gram matrix of coincident unit atoms invertible.
@@ -67,7 +69,7 @@ def removals(scene: Scene, fit: Fit, level: float) -> Moves:
     if len(fit) < 2:
         return Moves(sizes**2, np.zeros((len(fit), 2), int), fit.x, 0 * fit.c)
     distances, near = scene.ruler.nearest(fit.x, fit.x, NEIGHBOURS + 1)
-    rows = np.flatnonzero((distances[:, 1] < CROWDED) | (sizes < 3 * level))
+    rows = np.flatnonzero((distances[:, 1] < MERGE_REACH) | (sizes < SURE * level))
     if not len(rows):
         return Moves(sizes[:0], near[:0, :2], fit.x[:0], fit.c[:0])
     pair, others, merges = near[rows, :2], near[rows, 2:], distances[rows, 1] < MERGE_REACH

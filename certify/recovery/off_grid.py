@@ -62,7 +62,7 @@ def recover_off_grid(
         whole = problem.widened(grid or default_grid(operator, None))
         freer = whole.best(method, *whole.solve(method, lam, std))
         gain = fit.residual.norm**2 - freer.residual.norm**2
-        if gain > whole.doubt(freer) ** 2:
+        if gain > whole.doubt(freer) ** 2 * (-1 if len(freer) < len(fit) else 1):
             fit, judge = freer, whole
     if own is not problem and lam is None and problem.top:
         # Lower down, `raw` would imitate the sources outside with a swarm.

@@ -10,7 +10,16 @@ from certify.errors import InputError
 from certify.model.grid import Grid
 from certify.model.spikes import Spikes
 from certify.recovery import noise
-from certify.recovery.polish import FEW_SPIKES, pruned
+from certify.recovery.evidence import NOISE_FLOOR, Evidence
+from certify.recovery.polish import (
+    FEW_SPIKES,
+    FIRST_LAM_SHARE,
+    FIRST_MERGE,
+    FIRST_TOL,
+    Polish,
+    merged,
+    pruned,
+)
 from certify.recovery.rice import NoiseModel
 from certify.recovery.scene import GridScene, Scene
 from certify.solvers.fit import Fit
@@ -33,9 +42,7 @@ FIRST_NOISELESS_LEVEL = 1e-2
 # CBLasso's λ for noiseless data: below λ_min for up to a million separated spikes.
 NOISELESS_LAM = 1e-3
 # A lower λ is kept if it leaves less than this share of the noise's deviation.
-UNMASKED_SHARE, MAX_UNMASKINGS = 0.8, 6
-# Such a trial is refitted, so this gap is enough.
-TRIAL_TOL = 1e-2
+UNMASKED_SHARE = 0.8
 # A spike whose loss changes the fit by less than this share of the data is rounding error.
 NEGLIGIBLE = 1e-9
 # A refit of noisy data whose coefficients are this many times too large has run away.
@@ -167,9 +174,11 @@ class Problem:
         Lower down, close spikes of unlike signs would give way to a swarm of smaller norm.
         """
         solution = self.blasso(FIRST_NOISELESS_LEVEL * self.top)
-        while solution.level > 2 * self.least_level:
+        while solution.level > self.least_level / 2:
             if is_exact(fit := self.estimate(solution)) or self._is_carpet(fit):
                 break
+            if solution.level < 2 * self.least_level and self._hidden_std(fit) is None:
+                break  # only a spike left in the residual is worth a step below the least level
             solution = self.blasso(solution.level / 10, solution.fit)
         return solution
 
@@ -190,19 +199,28 @@ class Problem:
         residual is then far from white, and λ is lowered to suit the noise that lies under it.
         """
         lam, solution = self.rice, self.cblasso(self.rice)
-        for _ in range(MAX_UNMASKINGS):
-            fit = self.estimate(solution)
-            std = self.std(fit)
-            quiet = noise.hidden_noise_std(fit.residual, self.noise, std) if std > 0 else None
-            if quiet is None or self._is_carpet(fit):
-                break
+        fit = self.estimate(solution)
+        quiet = self._hidden_std(fit)
+        if quiet is not None and not self._is_carpet(fit):
+            trial = self._searched(quiet)
             # Rounding, or a background that the atoms cannot fit, also leaves quiet parts.
-            level = self.level(max(quiet, std / 30), False)
-            trial = self.estimate(self.blasso(level, tol=TRIAL_TOL) if level else self.noiseless)
-            if not self.std(trial) < UNMASKED_SHARE * std or self._is_carpet(trial):
-                break
-            lam, solution = self.matched(self.std(trial), False)
-        return lam, solution, self.std(self.estimate(solution))
+            if self.std(trial) < UNMASKED_SHARE * self.std(fit) and not self._is_carpet(trial):
+                fit, (lam, solution) = trial, self.matched(self.std(trial), False)
+                self._estimates[solution.fit] = fit
+        return lam, solution, self.std(fit)
+
+    def _searched(self, quiet: float) -> Fit:
+        """Return the fit that the search of the grid methods finds, for noise about `quiet`."""
+        level, model = max(self.level(quiet, False), FIRST_LAM_SHARE * self.top), self.noise
+        raw = self.blasso(level, tol=FIRST_TOL).fit.spikes()
+        threshold = self.deviations(True) / math.sqrt(model.copies)
+        evidence = Evidence(threshold, model.size, model.unknowns, NOISE_FLOOR * self.top, None)
+        polish = Polish(self.scene, evidence)
+        return polish.unmasked(polish.run(merged(self.scene, self.data, raw, FIRST_MERGE, 0.0)))
+
+    def _hidden_std(self, fit: Fit) -> float | None:
+        std = self.std(fit)
+        return noise.hidden_noise_std(fit.residual, self.noise, std) if std > 0 else None
 
     def _is_carpet(self, fit: Fit) -> bool:
         """Say whether the fit imitates a background, which a lower λ would only do more closely."""

@@ -18,6 +18,10 @@ from certify.solvers.gridless.descent import MAX_STEPS, refit
 from certify.solvers.gridless.quadratic import DENSE_UNKNOWNS, Quadratic
 from certify.solvers.gridless.signal import Samples, Signal
 
+# With no λ given, the search starts from a rough minimiser at no less than this share of λ_max.
+FIRST_LAM_SHARE, FIRST_TOL = 0.05, 1e-3
+# Its spikes start as one within this many widths.
+FIRST_MERGE = 0.7
 # Data that no few spikes explain would keep the search going, so its work is rationed. A Newton
 # step costs 1, and 1 more for every SPIKES_A_WORK spikes that it moves. A refit costs at least 8.
 WORK, WORK_A_SPIKE, SPIKES_A_WORK, LEAST_WORK = 1200, 8, 15, 8

@@ -28,6 +28,7 @@ METHOD_NAMES = {
 SWARM = "most spikes crowd together, as if the kernel were too narrow or wide, or a background left"
 BACKGROUND = "a smooth background is left in the data, which spikes may imitate"
 NOT_WHITE = "the residual is not white noise, and may hold more spikes"
+TOO_MANY = "there are more spikes than the data determine"
 UNEXPLAINED = "the spikes found do not reproduce these noiseless data"
 
 

@@ -46,11 +46,13 @@ class Scene:
         lengths = self.ruler.lengths[self.ruler.lengths > 1]
         return bool(lengths.prod() < max(count, 1) * CARPET ** max(len(lengths), 1))
 
-    def is_swarm(self, x: Array, least: int = SWARM_COUNT) -> bool:
+    def is_swarm(
+        self, x: Array, least: int = SWARM_COUNT, reach: Array | float = SWARM_REACH
+    ) -> bool:
         """Say whether there are `least` points or more, and most of them crowd against another."""
         if len(x) < least:
             return False
-        return bool(np.mean(self.ruler.nearest(x, x, 2)[0][:, 1] < SWARM_REACH) > SWARM_SHARE)
+        return bool(np.mean(self.ruler.nearest(x, x, 2)[0][:, 1] < reach) >= SWARM_SHARE)
 
 
 class GridScene(Scene):

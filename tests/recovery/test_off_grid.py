@@ -98,6 +98,15 @@ def test_noiseless_data_give_the_spikes(operator, method):
         assert result.status == ("regular" if method == "blasso" else "exact")
 
 
+@pytest.mark.parametrize("method", ["blasso", "cblasso"])
+@pytest.mark.parametrize("std", [0, 1e-10])
+def test_a_spike_a_million_times_weaker_is_found(method, std):
+    operator, truth = ct.Fourier(25), ct.Spikes([0.2, 0.5, 0.8], [1, 1e-3, 1e-6])
+    y = operator.measure(truth) + std * noise(np.random.default_rng(0), (51,))
+    found = ct.recover(operator, y, method=method).spikes
+    np.testing.assert_allclose(found.amplitudes, truth.amplitudes, rtol=1e-3)
+
+
 @given(st.integers(0, 10_000))
 def test_the_minimiser_vanishes_at_lam_max(seed):
     operator, y = small_problem(seed)
@@ -174,6 +183,16 @@ def test_many_equal_spikes_do_not_hide_one_another():
     y = operator.measure(truth) + 0.05 * noise(rng, (161,))
     found = ct.recover(operator, y, method="cblasso").spikes
     np.testing.assert_allclose(found.positions, truth.positions, atol=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_crowded_spikes_are_not_overfitted(seed):
+    operator, rng = ct.Fourier(20), np.random.default_rng(seed)
+    positions = (np.arange(12) + rng.uniform(0, 0.8, 12)) / 12
+    truth = ct.Spikes(positions, np.exp(2j * np.pi * rng.random(12)))
+    y = operator.measure(truth) + 0.01 * noise(rng, (41,))
+    result = ct.recover(operator, y, method="cblasso", false_alarm=0.01)
+    assert ct.match(result.spikes, truth, 1e-3, 1).jaccard == 1
 
 
 @pytest.mark.parametrize(("length", "height"), [(1e9, 1e-9), (1e-9, 1e9)])

@@ -180,11 +180,12 @@ def test_a_kernel_that_is_too_narrow_is_suspected():
     ("sigma", "added", "reason"),
     [
         (0.01, 0.03 * np.linspace(0, 1, 200), "background"),
+        (0.01, 0.1 * np.linspace(0, 1, 200), "background"),
         (0.011, 0, "crowd"),
         (0.01, 0.01 * (-1.0) ** np.arange(200), "not white"),
         (0.01, 0.1 * np.eye(200)[20], "not white"),
     ],
-    ids=["slope", "kernel 10% wider", "hum", "hot sample"],
+    ids=["faint slope", "slope", "kernel 10% wider", "hum", "hot sample"],
 )
 def test_data_that_do_not_follow_the_model_are_flagged(sigma, added, reason, method):
     y = noisy(blur(200, sigma), THREE, 0.01) + added
