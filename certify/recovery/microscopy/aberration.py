@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from certify.inputs import Array
-from certify.model.operator import CHUNK_ENTRIES
+from certify.model.parts import in_parts
 from certify.recovery.microscopy.fitting import Fit, Windows, fit
 from certify.recovery.microscopy.scene import Scene
 from certify.recovery.microscopy.selection import LONE_WINDOW, ROUGH, places_of
@@ -79,8 +79,8 @@ def _clusters(scene: Scene) -> Iterator[tuple[Array, int]]:
             sizes = 2 * np.ceil((LONE_WINDOW + np.ceil(spans / 2)) * scene.spot.sigma) + 1
             for size in np.unique(sizes[spans <= MOST_SPAN]).astype(int):
                 groups = left[members[(sizes == size) & (spans <= MOST_SPAN)]]
-                entries = groups.size * size**2 * STRETCH.stop * scene.spot.tables.shape[-1]
-                for part in np.array_split(groups, min(len(groups), 1 + entries // CHUNK_ENTRIES)):
+                entries = k * size**2 * STRETCH.stop * scene.spot.tables.shape[-1]
+                for part in in_parts(groups, entries):
                     yield part, size
         left = left[large]
 

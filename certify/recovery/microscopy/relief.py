@@ -3,7 +3,7 @@
 import numpy as np
 
 from certify.inputs import Array
-from certify.model.operator import CHUNK_ENTRIES
+from certify.model.parts import in_parts
 from certify.recovery.microscopy.background import opening
 from certify.recovery.microscopy.fitting import RIDGE
 from certify.recovery.microscopy.scene import Scene
@@ -13,7 +13,7 @@ from certify.recovery.microscopy.selection import window_side
 # needed closer knots it is as free as on a hill, and the regression has about this many columns.
 DEGREE, MOST_COLUMNS = 4, 60
 # An emitter goes if it keeps less than this share of its light. For the faintest that are found,
-# that is three standard errors of the change.
+# that is three standard errors of the change under the quartic.
 LEAST_KEPT = 0.45
 # The freer background must also lower χ² by this much.
 LEAST_GAIN = 25.0
@@ -29,9 +29,7 @@ def drop_relief(scene: Scene) -> None:
     for _ in range(ROUNDS):
         if not len(doubted):
             return
-        parts = np.array_split(
-            doubted, min(len(doubted), 1 + len(doubted) * MOST_COLUMNS * size**2 // CHUNK_ENTRIES)
-        )
+        parts = in_parts(doubted, MOST_COLUMNS * size**2)
         gone = np.zeros(len(scene.emitters), bool)
         gone[doubted] = np.concatenate([_is_relief(scene, p, steps, size) for p in parts])
         touched = np.unique(scene.frame[gone])

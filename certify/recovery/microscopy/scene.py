@@ -7,7 +7,7 @@ import numpy as np
 
 from certify.inputs import Array
 from certify.model import spline
-from certify.model.operator import CHUNK_ENTRIES
+from certify.model.parts import in_parts
 from certify.recovery.microscopy import camera, pixels
 from certify.recovery.microscopy.background import Background
 from certify.recovery.microscopy.fitting import Windows
@@ -273,9 +273,9 @@ class Scene:
 
     def stamps(self, emitters: Array, frame: Array, size: int) -> Iterator[tuple[Array, ...]]:
         """Yield, in parts, the emitters with the corners and pixels of a square about each."""
-        length = max(1, CHUNK_ENTRIES // (PARAMETERS * size**2))
-        for start in range(0, len(emitters), length):
-            part = slice(start, start + length)
+        if not len(emitters):
+            return
+        for part in in_parts(np.arange(len(emitters)), PARAMETERS * size**2):
             corners = np.rint(emitters[part, POSITION]).astype(int) - size // 2
             yield emitters[part], corners, *self.boxes(frame[part], corners, size)
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from certify.inputs import Array
-from certify.model.operator import CHUNK_ENTRIES
+from certify.model.parts import in_parts
 from certify.recovery.microscopy.fitting import Fit, Windows, fit
 from certify.recovery.microscopy.scene import Scene
 from certify.recovery.microscopy.spot import (
@@ -110,9 +110,8 @@ def _groups(scene: Scene, waiting: Array) -> Iterator[Array]:
     near[:, 0] = waiting
     counts = (near < len(scene.emitters)).sum(1)
     for k in np.unique(counts):
-        groups = near[counts == k, :k]
-        entries = len(groups) * (PARAMETERS * (k + 1) + 1) * window_side(scene.spot, k) ** 2
-        yield from np.array_split(groups, min(len(groups), 1 + entries // CHUNK_ENTRIES))
+        entries = (PARAMETERS * (k + 1) + 1) * window_side(scene.spot, k) ** 2
+        yield from in_parts(near[counts == k, :k], entries)
 
 
 def window_side(spot: Spot, count: int) -> int:
