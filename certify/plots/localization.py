@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import PowerNorm
+from matplotlib.patheffects import withStroke
 
 from certify import inputs
 from certify.plots import style
@@ -33,9 +34,17 @@ def plot_localization(result: "Localization", ax: Axes | None, frame: int | None
             norm=PowerNorm(0.6, *np.percentile(image, SHOWN_PERCENTILES)),
             extent=(left - 0.5, right - 0.5, bottom - 0.5, top - 0.5),
         )
-        area = np.clip(8000 / max(len(points), 1), 2, 70)
+        area = np.clip(8000 / max(len(points), 1), 2, 110)
+        line = np.clip(area**0.5 / 7, 0.5, 1.5)
         axes.scatter(
-            points[:, 1], points[:, 0], s=area, facecolors="none", edgecolors=style.ORANGE, lw=0.8
+            points[:, 1],
+            points[:, 0],
+            s=area,
+            facecolors="none",
+            edgecolors=style.ORANGE,
+            linewidths=line,
+            # A dark rim sets the ring off from bright pixels.
+            path_effects=[withStroke(linewidth=2 * line, foreground=style.BLACK)],
         )
         axes.figure.colorbar(shown, ax=axes, label="counts")
         axes.set(xlabel="column", ylabel="row", title=title)
