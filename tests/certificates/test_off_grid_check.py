@@ -180,3 +180,10 @@ def test_positions_are_read_on_the_circle():
 def test_one_sample_shows_no_shift():
     with pytest.raises(ct.InputError, match="keeps its shape"):
         check(ct.GaussianBlur([0.5], 0.1), [0.3])
+
+
+def test_more_positive_spikes_than_frequencies_are_not_determined():
+    # Carathéodory: fc + 1 positive spikes share their coefficients with other positive measures.
+    assert check(ct.Fourier(3), [0.1, 0.3, 0.6]).recoverable is True
+    report = check(ct.Fourier(3), [0.1, 0.3, 0.6, 0.8])
+    assert (report.recoverable, report.curvature.margin) == (False, 0)

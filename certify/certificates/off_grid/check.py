@@ -32,6 +32,9 @@ from certify.threads import one_thread
 ETA_ACCURACY = 1e-9
 # In several dimensions the search climbs in float64, and cannot see a ridge flatter than this.
 LEAST_CURVATURE = 1e-7
+# With more unknowns than measurements, |η_V| may be constant. A curvature that is 0 this accurately
+# is then taken to be 0, as the eigenvalues were that showed the dependence.
+ZERO_CURVATURE = 1e-50
 
 
 @one_thread
@@ -113,6 +116,8 @@ def _curvature(certificate: Vanishing) -> Condition:
     bend = float(bends.min())
     holds = bend > 0 if error < DECISIVE_SHARE * abs(bend) else None
     proved = holds is not None and certificate.bits > FLOAT_BITS and x.shape[1] == 1
+    if certificate.singular and abs(bend) <= error < ZERO_CURVATURE:
+        holds, bend, proved = False, 0.0, False
     return Condition(holds, bend, bend, position(x[bends.argmin()]), proved, "curvature")
 
 
@@ -182,7 +187,7 @@ def _report(
             least_singular_value=nullspace.margin,
             lam_max=lam_max,
         )
-    # A no has a witness, but a yes rests on a search, which may have missed a peak.
+    # Only a yes rests on the search, which may have missed a peak.
     if recoverable and confirmed is False and not ic.proved:
         recoverable, reason = None, "The search finds |η_V| < 1, but the solver disagrees."
     return OffGridReport(
@@ -213,6 +218,8 @@ def _reason(recoverable: bool | None, exists: bool, ic: Condition, curvature: Co
         return "Whether |η_V| stays below 1 off the spikes, and bends down at them, is not settled."
     if not exists:
         return "There are too few measurements: no η_V takes the spikes' signs and is flat at them."
+    if curvature.margin == 0:
+        return "There are too few measurements: |η_V| is flat, and does not single the spikes out."
     if curvature.holds is False:
         where = point(curvature.worst)
         return f"|η_V| bends upward at x = {where}, so BLASSO splits or moves that spike."

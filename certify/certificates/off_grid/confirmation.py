@@ -34,7 +34,7 @@ def confirm(
     lam_max: float,
 ) -> bool | None:
     """Ask the solver at a λ that should be small enough, and at a smaller one if it disagrees."""
-    if not margin > 0:
+    if not margin > np.finfo(float).eps:
         return None
     sizes, margin = np.abs(_coefficients(scan, spikes)), min(margin, 1)
     lam = 0.05 * sizes.min() * margin * least_singular_value**3

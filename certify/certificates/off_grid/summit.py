@@ -51,7 +51,8 @@ def summit(certificate: Vanishing, scan: Scan) -> Summit:
     ring_margins, ring_errors = certificate.margins(rings)
 
     # In one dimension the rings are dense. In more, a ridge may pass between them: climb from them.
-    peaks = _peaks(certificate, scan, seeds=rings if x.shape[1] > 1 else rings[ring_margins < 0])
+    highest = rings[ring_margins == ring_margins.min(initial=0)][:1]  # only if |η_V| ≥ 1 there
+    peaks = _peaks(certificate, scan, seeds=rings if x.shape[1] > 1 else highest)
     distances = _widths_apart(certificate, region, peaks)
     margins, errors = certificate.margins(peaks)
     other = (distances >= own).all(-1)
