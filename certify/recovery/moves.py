@@ -25,7 +25,7 @@ CROWDED, MERGE_REACH, SPLIT_REACH = 3.5, 2.5, 0.7
 # looked at if its correlation is this share of the level.
 SPLIT_SHARE = 0.2
 # A spike this many times the level cannot be dropped, though it may be merged.
-SURE = 10
+SURE, SURE_IF_CROWDED = 3, 10
 # Peaks below this share of the highest may be its side lobes, and wait for the next round.
 SIDE_LOBE_SHARE = 0.35
 # Keeps the Gram matrix of coincident unit atoms invertible.
@@ -69,7 +69,8 @@ def removals(scene: Scene, fit: Fit, level: float) -> Moves:
     if len(fit) < 2:
         return Moves(sizes**2, np.zeros((len(fit), 2), int), fit.x, 0 * fit.c)
     distances, near = scene.ruler.nearest(fit.x, fit.x, NEIGHBOURS + 1)
-    rows = np.flatnonzero((distances[:, 1] < MERGE_REACH) | (sizes < SURE * level))
+    sure = sizes > level * np.where(distances[:, 1] < CROWDED, SURE_IF_CROWDED, SURE)
+    rows = np.flatnonzero((distances[:, 1] < MERGE_REACH) | ~sure)
     if not len(rows):
         return Moves(sizes[:0], near[:0, :2], fit.x[:0], fit.c[:0])
     pair, others, merges = near[rows, :2], near[rows, 2:], distances[rows, 1] < MERGE_REACH
