@@ -10,6 +10,8 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
+from theory_checks.talk.setting import design
+
 # A root marks a spike if |p| is this close to 1 there. It suits a solver's accuracy of 1e-9.
 SATURATION = 1e-6
 
@@ -25,14 +27,9 @@ class Answer:
     value: float
 
 
-def atoms(n: int, t: np.ndarray) -> np.ndarray:
-    """Return the design X[k, j] = exp(−2πik·tⱼ)."""
-    return np.exp(-2j * np.pi * np.outer(np.arange(n) - n // 2, t))
-
-
 def polynomial(c: np.ndarray, t: np.ndarray) -> np.ndarray:
     """Return p(t) = Σ cₖ·exp(2πikt)."""
-    return atoms(len(c), t).conj().T @ c
+    return design(len(c), t).conj().T @ c
 
 
 def solve_dual(
@@ -80,14 +77,14 @@ def solve(
     n = len(y)
     c, value = solve_dual(y, lam, method, solver, tol)
     t = support(c)
-    design = atoms(n, t)
-    fitted = np.linalg.pinv(design) @ y
-    shrinkage = np.linalg.solve(design.conj().T @ design, np.sign(polynomial(c, t)))
+    columns = design(n, t)
+    fitted = np.linalg.pinv(columns) @ y
+    shrinkage = np.linalg.solve(columns.conj().T @ columns, np.sign(polynomial(c, t)))
     sigma = np.linalg.norm(y) / np.sqrt(n)
     for _ in range(100_000):
         weight = {"cblasso": n * lam * sigma, "blasso": np.sqrt(n) * lam, "bme": 0.0}[method]
         a = fitted - weight * shrinkage
-        previous, sigma = sigma, np.linalg.norm(y - design @ a) / np.sqrt(n)
+        previous, sigma = sigma, np.linalg.norm(y - columns @ a) / np.sqrt(n)
         if abs(sigma - previous) <= 1e-15 * np.linalg.norm(y):
             break
     return Answer(t, a, float(sigma), c, value)

@@ -105,7 +105,7 @@ def _raised(base: sympy.Expr, exponent: sympy.Expr) -> sympy.Expr:
         return sympy.asinh((c - 1 / c) / 2)
 
     def is_long(c: sympy.Expr, p: sympy.Expr) -> bool:
-        if not (c.is_Rational and p.is_Rational) or abs(c) in (0, 1, 2) or p.q <= 2:
+        if not (c.is_real and c.is_algebraic and p.is_Rational) or abs(c) in (0, 1) or p.q <= 2:
             return False
         return bool(_SHORT_ROOTS % p.q) or p.q * _bits(c) > MAX_BITS // 4
 

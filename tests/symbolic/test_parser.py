@@ -60,6 +60,11 @@ def test_a_long_decimal_exponent_is_exact_and_quick(text):
     assert abs(value.n(40) - sympy.Float(24, 40) ** sympy.Float("0.99999999977", 40)) < 1e-35
 
 
+@pytest.mark.parametrize("base", ["2", "(1 + sqrt(2))"])
+def test_a_root_of_huge_degree_is_compared_without_its_minimal_polynomial(base):
+    assert float(parse(f"max({base}^1e-200, 1)", [])) == 1
+
+
 def test_parameters_are_exact_and_may_hide_constants():
     values = {"σ": 0.07, "lambda": Fraction(1, 3), "e": np.int8(2), "w": "2*pi"}
     assert parse("σ*lambda*e*w*x", ["x"], values) == R(7, 75) * sympy.pi * x
