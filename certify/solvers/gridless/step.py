@@ -123,8 +123,9 @@ class Step:
         first, region = model.first, model.region
         along = model.size + step[:, 0]
         c = model.phase * (along + 1j * step[:, 1] if first == 2 else along)
-        # Dividing by the new size keeps the moment |c|·δx as the linear model has it.
-        size = np.maximum(along, model.size / 2)
+        # Dividing by the new size keeps the moment |c|·δx as the linear model has it. Under a
+        # penalty spikes are born too small, and that would hold them back.
+        size = model.size if self.penalty else np.maximum(along, model.size / 2)
         lever = np.where(model.size > 0, size, np.inf)[:, None] * model.sharpness
         x = fit.x + step[:, first:] / lever
         if not region.wraps.all():  # land on a wall, not within rounding of it
