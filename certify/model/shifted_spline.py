@@ -216,7 +216,7 @@ class ShiftedSpline(Operator):
 
     def _parts(self, rows: Array, order: int, size: ArrayLike) -> list[Array]:
         """Split `rows` so that the patches of each part fit in memory."""
-        patch = np.prod(np.add(size, spline.DEGREE))
+        patch = float(np.prod(np.add(size, spline.DEGREE)))
         return in_parts(rows, taylor.size(self.dimension, order) * patch)
 
 

@@ -21,6 +21,8 @@ def analyse(scene: Scene, detector: Detector, closest: float) -> Detections:
 
     The noise is learnt from the residual, so an unresolved pair would pass for noise. Splits are
     therefore tried first, with the noise of the background alone, and must then survive the rest.
+    Side lobes go before the last fit, so that they do not pull on it, and again once the pieces
+    of a spot are joined and its whole light is known.
     """
     raw = detector(scene)
     gap, radius = raw.gap, MERGED * scene.spot.sigma

@@ -96,6 +96,9 @@ class Background:
         bound = pull * np.sqrt(variance + ripple)
         for _ in range(6):
             self.level += self._smooth(np.clip(weights * (frames - self.level), -3 * bound, bound))
+        # The spline rings around a high hill, so the level is set free wherever it still ripples.
+        ringing = ripple[hilly] / (ripple[hilly] + variance[hilly])
+        self.hilly[hilly] = np.maximum(self.hilly[hilly], ringing)
         self._follow_hills(hilly, frames[hilly] - self.level[hilly])
         # A ripple is shared by all the pixels of a spot, so it does not average out.
         self.clutter = 4 * math.pi * self.sigma**2 * ripple

@@ -122,11 +122,12 @@ class Scene:
         signal, variance = self.signal.take(index), self.variance.take(index)
         slope = self.slope[frame, 0]
         doubt = self.doubt.take(index) + self.background.clutter.take(index)
-        doubt += self.excess[frame, 0] * variance
+        hilly = self.background.hilly[self.pixels_of(groups)].max(1) > 0
+        # On a hill the window's own patterns take up what neighbouring pixels share.
+        doubt += self.excess[frame, 0] * variance * ~hilly[:, None]
         trust = 1 / (1 + doubt / (variance + slope * np.maximum(signal, 0)))
         outside, last = 0.5 + OUTSIDE * self.spot.sigma, np.array(self.data.shape[1:]) - 1
         bounds = np.maximum(corners - 1, -outside), np.minimum(corners + size, last + outside)
-        hilly = self.background.hilly[self.pixels_of(groups)].any(1)
         return Windows(
             corners=corners,
             bounds=np.stack(bounds, axis=1),
