@@ -18,7 +18,7 @@ from certify.recovery.plateau import find_plateau
 from certify.recovery.polish import FIRST_LAM_SHARE, FIRST_MERGE, FIRST_TOL, Polish, merged
 from certify.recovery.scene import GridScene
 from certify.recovery.shifts import read_spikes
-from certify.solvers.fit import Fit
+from certify.solvers.gridless.fit import Fit
 from certify.solvers.gridless.signal import Samples, Signal, signal
 from certify.solvers.group_lasso import GroupLassoSolution, minimize
 

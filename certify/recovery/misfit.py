@@ -11,8 +11,8 @@ from certify.recovery.noise import hidden_noise_std
 from certify.recovery.result import BACKGROUND, NOT_WHITE, SWARM, TOO_MANY, UNEXPLAINED
 from certify.recovery.rice import NoiseModel
 from certify.recovery.scene import Scene
-from certify.solvers.fit import Fit
 from certify.solvers.gridless.extrapolation import is_exact
+from certify.solvers.gridless.fit import Fit
 from certify.solvers.gridless.quadratic import Quadratic, factor
 from certify.solvers.gridless.signal import Samples
 

@@ -13,7 +13,7 @@ from certify.inputs import Array
 from certify.model import taylor
 from certify.model.operator import Operator
 from certify.recovery.scene import Scene
-from certify.solvers.fit import Fit
+from certify.solvers.gridless.fit import Fit
 from certify.solvers.gridless.peaks import unit_jets
 from certify.solvers.gridless.sliding import peaks_of
 

@@ -17,8 +17,8 @@ from certify.recovery.misfit import misfit
 from certify.recovery.off_grid_problem import FIRST_NOISELESS_LEVEL, Problem
 from certify.recovery.off_grid_result import OffGridRecovery
 from certify.recovery.rice import NoiseModel
-from certify.solvers.fit import Fit
 from certify.solvers.gridless.extrapolation import is_exact
+from certify.solvers.gridless.fit import Fit
 from certify.solvers.gridless.region import Region
 from certify.solvers.gridless.scan import Scan
 from certify.solvers.gridless.sliding import Solution

@@ -22,9 +22,9 @@ from certify.recovery.polish import (
 )
 from certify.recovery.rice import NoiseModel
 from certify.recovery.scene import GridScene, Scene
-from certify.solvers.fit import Fit
 from certify.solvers.gridless.descent import refit
 from certify.solvers.gridless.extrapolation import is_exact, minimise_concomitant
+from certify.solvers.gridless.fit import Fit
 from certify.solvers.gridless.scan import STEP_IN_WIDTHS, Scan
 from certify.solvers.gridless.signal import Samples, signal
 from certify.solvers.gridless.sliding import (

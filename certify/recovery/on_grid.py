@@ -16,7 +16,7 @@ from certify.recovery.estimate import Estimator, Found
 from certify.recovery.misfit import misfit
 from certify.recovery.result import DeferredRecovery, OnGridRecovery
 from certify.recovery.shifts import atom_norms, read_spikes
-from certify.solvers.fit import Fit
+from certify.solvers.gridless.fit import Fit
 from certify.solvers.group_lasso import minimize
 from certify.threads import one_thread
 

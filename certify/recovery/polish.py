@@ -13,8 +13,8 @@ from certify.recovery.evidence import Evidence
 from certify.recovery.moves import Moves
 from certify.recovery.scene import Scene
 from certify.recovery.shifts import atom_norms
-from certify.solvers.fit import Fit
 from certify.solvers.gridless.descent import MAX_STEPS, refit
+from certify.solvers.gridless.fit import Fit
 from certify.solvers.gridless.quadratic import DENSE_UNKNOWNS, Quadratic
 from certify.solvers.gridless.signal import Samples, Signal
 

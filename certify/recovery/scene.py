@@ -11,7 +11,7 @@ from certify.model.grid import Grid
 from certify.model.operator import Operator
 from certify.model.spikes import Spikes
 from certify.recovery.ruler import Ruler
-from certify.solvers.fit import Fit
+from certify.solvers.gridless.fit import Fit
 from certify.solvers.gridless.region import Region
 from certify.solvers.gridless.scan import Scan
 

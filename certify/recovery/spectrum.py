@@ -19,9 +19,9 @@ from certify.recovery import noise
 from certify.recovery.polish import pruned
 from certify.recovery.rice import NoiseModel
 from certify.recovery.scene import Scene
-from certify.solvers.fit import Fit
 from certify.solvers.gridless.descent import refit
 from certify.solvers.gridless.extrapolation import EXACT_SHARE
+from certify.solvers.gridless.fit import Fit
 from certify.solvers.gridless.region import Region
 from certify.solvers.gridless.scan import Scan
 from certify.solvers.gridless.signal import signal

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from scipy.optimize import least_squares
 
 import certify as ct
-from certify.solvers.fit import Fit, Penalty
 from certify.solvers.gridless.descent import slide
+from certify.solvers.gridless.fit import Fit, Penalty
 from certify.solvers.gridless.peaks import find_peaks
 from certify.solvers.gridless.region import Region
 from certify.solvers.gridless.scan import Scan

@@ -4,7 +4,7 @@ import numpy as np
 
 from certify.inputs import Array
 from certify.model.spikes import Spikes
-from certify.solvers.fit import Fit, Penalty
+from certify.solvers.gridless.fit import Fit, Penalty
 from certify.solvers.gridless.scan import Scan
 from certify.solvers.gridless.signal import signal
 from certify.solvers.gridless.sliding import minimise

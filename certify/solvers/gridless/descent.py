@@ -6,7 +6,7 @@ from itertools import islice
 
 import numpy as np
 
-from certify.solvers.fit import Fit, Penalty
+from certify.solvers.gridless.fit import Fit, Penalty
 from certify.solvers.gridless.quadratic import Quadratic
 from certify.solvers.gridless.region import Region
 from certify.solvers.gridless.signal import ROUNDING

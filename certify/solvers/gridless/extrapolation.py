@@ -3,8 +3,8 @@
 import dataclasses
 import math
 
-from certify.solvers.fit import Fit, Penalty
 from certify.solvers.gridless.descent import slide
+from certify.solvers.gridless.fit import Fit, Penalty
 from certify.solvers.gridless.peaks import Peaks
 from certify.solvers.gridless.scan import Scan
 from certify.solvers.gridless.sliding import Solution, minimise

@@ -7,8 +7,8 @@ import numpy as np
 
 from certify.inputs import Array
 from certify.model.operator import Operator
-from certify.solvers.fit import Fit, Penalty
 from certify.solvers.gridless.descent import MAX_STEPS, slide
+from certify.solvers.gridless.fit import Fit, Penalty
 from certify.solvers.gridless.peaks import Peaks, find_peaks
 from certify.solvers.gridless.scan import Scan
 from certify.solvers.gridless.signal import Signal

@@ -8,7 +8,7 @@ import numpy as np
 
 from certify.errors import InputError
 from certify.inputs import Array
-from certify.solvers.fit import Fit, Penalty
+from certify.solvers.gridless.fit import Fit, Penalty
 from certify.solvers.gridless.quadratic import Quadratic, factor
 from certify.solvers.gridless.signal import ROUNDING
 
