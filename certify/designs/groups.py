@@ -13,7 +13,8 @@ from certify.inputs import Array
 class Groups:
     """Groups numbered from 0, in the sorted order of their labels.
 
-    A *packed* vector lists the entries of group 0, then those of group 1, and so on.
+    A *packed* vector lists the entries of group 0, then those of group 1, and so on. `norms`,
+    `sums` and `spread` also take one vector a row.
 
     Attributes:
         count: The number of groups.
@@ -61,20 +62,21 @@ class Groups:
 
     def norms(self, values: Array) -> Array:
         """Return each group's Euclidean norm, for real or complex values in the columns' order."""
-        if len(values) == self.count and self.order is None:
+        if values.shape[-1] == self.count and self.order is None:
             return np.abs(values)
         squares = (values.conj() * values).real
-        return np.sqrt(self.sums(squares if self.order is None else squares[self.order]))
+        return np.sqrt(self.sums(squares if self.order is None else squares[..., self.order]))
 
     def sums(self, packed: Array) -> Array:
         """Return each group's sum of a packed vector."""
         if self._ones is None:
-            return np.add.reduceat(packed, self.starts)
-        return packed.reshape(-1, len(self._ones)).dot(self._ones)
+            return np.add.reduceat(packed, self.starts, -1)
+        sums = packed.reshape(-1, len(self._ones)).dot(self._ones)
+        return sums if packed.ndim == 1 else sums.reshape(len(packed), -1)
 
     def spread(self, values: Array) -> Array:
         """Return the packed vector that repeats each group's value."""
-        return values.repeat(self.size)
+        return values.repeat(self.size, -1)
 
     def combine(self, packed: Array, rows: Array) -> Array:
         """Return Σ packed[k]·rows[k] over each group: one row a group."""

@@ -22,14 +22,15 @@ PATIENCE = 6
 # may exceed λ by more than this many tolerances either.
 MAX_EXCESS = 10
 # A pass aims at no less than this share of the highest score: a small λ on a poor working set fits
-# the data with large opposite coefficients, which later passes must undo. Keyed by coherence.
-CONTINUATION = {True: 0.1, False: 0.01}
+# the data with large opposite coefficients, which later passes must undo. Undoing is cheap on an
+# incoherent design, and on one of few columns.
+CAUTIOUS_STAGE, BOLD_STAGE, FEW_COLUMNS = 0.1, 0.015, 500
 # While groups still enter, a working set is solved to this share of their violation.
 ROUGH_TOL = {True: 0.15, False: 0.5}
 # In the end it is solved to this share of the tolerance, which leaves the gap some room.
 INNER_TOL = 0.3
 # Working sets with more columns are split, where the design says which groups are near.
-SPLIT_COLUMNS = 300
+SPLIT_COLUMNS = 500
 
 
 class Descent:
@@ -65,12 +66,14 @@ class Descent:
         elif point is not self.origin and len(problem.unpenalised):
             point = self._step(point, lam, lam, tol)  # the gap assumes that they are fitted
         best, least, lowest, idle, stage = point, math.inf, math.inf, 0, math.inf
+        cautious = self.entrants.coherent and problem.design.columns > FEW_COLUMNS
+        share = CAUTIOUS_STAGE if cautious else BOLD_STAGE
         for _ in range(MAX_PASSES):
             distance = self.distance(point, lam, tol)
             if optimality is not None:
                 distance = max(distance, problem.optimality(point, lam) / optimality)
             # The stage never rises, so the objective there falls until rounding stops it.
-            stage = min(stage, max(lam, CONTINUATION[self.entrants.coherent] * point.top))
+            stage = min(stage, max(lam, share * point.top))
             objective = point.objective(stage)
             idle = 0 if objective < lowest or distance < least else idle + 1
             if objective < lowest * (1 - OBJECTIVE_NOISE) or distance < least:

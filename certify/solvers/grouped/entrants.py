@@ -21,6 +21,8 @@ PROMINENT = 0.5
 # Of two peaks whose directions Γᵢcᵢ have a larger cosine, the higher is enough for now.
 ALIKE = 0.9
 FEW_PEAKS, MOST_PEAKS = 10, 500
+# So few violators all enter, and are taken to be the last if the highest is this near to λ.
+FEW_VIOLATORS, NEARLY_SOLVED = 12, 1.02
 # On an incoherent design a few groups with this share of λ enter early, which saves a pass.
 NEAR, EARLY = 0.7, 10
 
@@ -59,6 +61,8 @@ class Entrants:
             near = (scores > NEAR * lam).nonzero()[0]
             ranked = near[(-scores[near]).argsort()]
             return ranked[: min(quota, 2 * len(found) + EARLY)], len(found) <= quota
+        if len(found) <= FEW_VIOLATORS:
+            return found, point.top < NEARLY_SOLVED * lam
         for offset in self._offsets:
             own, before, after = scores[found], padded[reach - offset :], padded[reach + offset :]
             found = found[(own >= before[found]) & (own > after[found])]

@@ -6,6 +6,7 @@ from certify.designs.groups import Groups
 from certify.designs.matrix import DenseDesign
 from certify.errors import InputError
 from certify.inputs import Array
+from certify.solvers.grouped.gradient import gradient_steps
 from certify.solvers.grouped.newton import solve_groups, solve_singles
 from certify.solvers.grouped.problem import Problem, Selection
 from certify.solvers.grouped.ridge import Form, GramForm, SampleForm
@@ -86,13 +87,24 @@ class WorkingSet:
         precision = np.float32 if len(samples) >= SINGLE_ROWS else np.float64
         return SampleForm(problem.real_atoms(self.atoms), problem.real(z), samples, precision)
 
+    def approach(self, form: Form, starts: Array, lams: Array, tol: float) -> tuple[Array, Array]:
+        """Return points nearer the best, one a λ, by cheap steps; and which are within `tol`."""
+        problem = self.problem
+        if problem.nonnegative or len(problem.unpenalised) or not isinstance(form, GramForm):
+            return starts, np.zeros(len(lams), bool)
+        bounds = lams[:, None] * self.selection.weights
+        z, solved = gradient_steps(form, problem.real(starts), self._real_groups, bounds, tol)
+        return z.view(problem.dtype), solved
+
+    @property
+    def _real_groups(self) -> Groups:
+        members, _, groups, _ = self.selection
+        return self.problem.groups.subset(members, 2) if self.problem.is_complex else groups
+
     def solve(self, form: Form, start: Array, lam: float, tol: float) -> Array:
         """Return the set's best coefficients, to a relative violation of `tol`."""
-        problem, (members, _, groups, weights) = self.problem, self.selection
-        start = problem.real(start)
-        if problem.is_complex:
-            groups = problem.groups.subset(members, 2)
-        bounds = lam * weights
+        problem, groups = self.problem, self._real_groups
+        start, bounds = problem.real(start), lam * self.selection.weights
         if problem.nonnegative or not len(problem.unpenalised):
             z = _solve(form, start, groups, bounds, tol, problem.nonnegative)
         else:
