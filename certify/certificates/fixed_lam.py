@@ -39,7 +39,7 @@ def at_lams(design: GridDesign, positions: Array, amplitudes: Array, lam: Array)
     shared = np.broadcast_to(choices.shares_a_cell[:, None], lam.shape)
     out = AtLam(np.zeros(lam.shape, bool), shared.copy(), np.zeros(lam.shape))
     for bits in ladder.precisions(windows=True):
-        pending = ~out.decided.all(-1)
+        pending = np.asarray(~out.decided.all(-1))
         ladder.examine(choices, pending, bits, partial(_record, out, lam), windows=True)
     firsts = np.unique(rows, return_index=True)[1]
     right = np.logical_or.reduceat(out.right, firsts)

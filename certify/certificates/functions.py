@@ -9,7 +9,8 @@ from certify import arithmetic, inputs
 from certify.errors import InputError
 from certify.inputs import Array
 from certify.model import taylor
-from certify.model.operator import CHUNK_ENTRIES, Operator
+from certify.model.operator import Operator
+from certify.model.parts import in_parts
 
 
 @dataclass(frozen=True)
@@ -25,9 +26,7 @@ class DualVector:
         """Return the jet of ⟨φ, p⟩ at the points (n, d)."""
         if self.operator.shape is not None:
             return self.operator.correlate(self.samples, x, order)
-        parts = np.array_split(
-            x, 1 + len(x) * self.weights.size * (order + 1) ** 2 // CHUNK_ENTRIES
-        )
+        parts = in_parts(x, self.weights.size * (order + 1) ** 2)
         blocks = (self.operator.inner(part, self.centres, order, self.order) for part in parts)
         weights = self.weights.ravel()
         return np.concatenate([b.reshape(*b.shape[:2], len(weights)) @ weights for b in blocks])

@@ -114,7 +114,7 @@ def find_windows(path: Path, bottom: Array, top: Array) -> Windows:
         probe = path.probe(rows, 1 / mu, guess)
         finite = np.isfinite(probe.margins + probe.errors)
         margins, errors = np.where(finite, probe.margins, 0), np.where(finite, probe.errors, 1)
-        unsure = (margins > -errors).all(-1) & (margins <= errors).any(-1)
+        unsure = np.asarray((margins > -errors).all(-1) & (margins <= errors).any(-1))
         complete[rows[unsure.any(-1)]] = False
         kept = probe.errors, probe.nearest, probe.change, probe.rate, probe.signs, unsure
         return _Nodes(rows, mu, margins + errors, *kept, probe.levels, probe.level_slopes)

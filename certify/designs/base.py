@@ -7,7 +7,7 @@ import numpy as np
 
 from certify.errors import InputError
 from certify.inputs import Array
-from certify.model.operator import CHUNK_ENTRIES
+from certify.model.parts import in_parts
 
 MAX_ARRAY_ENTRIES = 200_000_000
 
@@ -73,6 +73,5 @@ class Design(ABC):
 
     def correlate(self, columns: Array, coefficients: Array) -> Array:
         """Return Γ*Γ[:, columns] @ coefficients, from Gram blocks of bounded size."""
-        pieces = min(1 + self.columns * len(columns) // CHUNK_ENTRIES, self.columns)
-        parts = np.array_split(np.arange(self.columns), pieces)
+        parts = in_parts(np.arange(self.columns), len(columns))
         return np.concatenate([self.gram(part, columns) @ coefficients for part in parts])

@@ -13,7 +13,8 @@ from certify.designs.base import Design, Observation
 from certify.errors import InputError
 from certify.inputs import Array
 from certify.model.grid import Grid
-from certify.model.operator import CHUNK_ENTRIES, Operator
+from certify.model.operator import Operator
+from certify.model.parts import in_parts
 from certify.model.spikes import Spikes
 
 GRID_METHODS = ("sr-lasso", "lasso", "cbp")
@@ -69,7 +70,7 @@ class GridDesign(Design):
     @cached_property
     def grid_frames(self) -> Array:
         """`frame` at every grid point."""
-        parts = np.array_split(np.arange(self.grid.size), 1 + 16 * self.grid.size // CHUNK_ENTRIES)
+        parts = in_parts(np.arange(self.grid.size), (1 + self.grid.dimension) ** 2)
         return np.concatenate([self.frame(self.grid.at(cells)) for cells in parts])
 
     def observe(self, y: object) -> Observation:
@@ -77,9 +78,7 @@ class GridDesign(Design):
             return y
         if self.rows is None and isinstance(y, Spikes):
             x, a = self.operator.points_of(y), y.amplitudes
-            parts = np.array_split(
-                np.arange(self.grid.size), 1 + self.columns * len(y) // CHUNK_ENTRIES
-            )
+            parts = in_parts(np.arange(self.grid.size), self.width * len(y))
             jets = [self.operator.inner(self.grid.at(c), x, self.order)[..., 0] @ a for c in parts]
             energy = np.vdot(a, self.operator.inner(x, x)[:, 0, :, 0] @ a).real
             return Observation(self._project(np.concatenate(jets)), float(energy))
@@ -111,12 +110,19 @@ class GridDesign(Design):
 
     def _project(self, jets: Array) -> Array:
         """Turn correlations with (φ, ∇φ) at every grid point into correlations with Γ."""
-        return np.einsum("njk,nj->nk", arithmetic.conj(self.grid_frames), jets).ravel()
+        return np.einsum("kjn,jn->kn", self._adjoint_frames, jets.T.copy()).T.ravel()
+
+    @cached_property
+    def _adjoint_frames(self) -> Array:
+        """The frames with the grid as the last axis, along which sums are fast."""
+        return np.ascontiguousarray(self.grid_frames.conj().T)
 
     def _cells(self, columns: Array) -> tuple[Array, Array]:
-        """Return the grid points that `columns` touch, and the columns' places among theirs."""
-        cells, places = np.unique(columns // self.width, return_inverse=True)
-        return cells, places * self.width + columns % self.width
+        """Return a grid point for each run of `columns`, and the columns' places among theirs."""
+        cells, entries = np.divmod(columns, self.width)
+        is_new = np.ones(len(cells), bool)
+        is_new[1:] = cells[1:] != cells[:-1]
+        return cells[is_new], (is_new.cumsum() - 1) * self.width + entries
 
     def __repr__(self) -> str:
         tau = f", tau={self.tau.tolist()}" if self.method == "sr-lasso" else ""

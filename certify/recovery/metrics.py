@@ -11,7 +11,7 @@ from certify import inputs
 from certify.display import Result
 from certify.errors import InputError
 from certify.inputs import Array
-from certify.model.operator import CHUNK_ENTRIES
+from certify.model.parts import in_parts
 from certify.model.spikes import Spikes
 from certify.recovery import neighbours
 
@@ -50,7 +50,7 @@ def _mmd_by_pairs(points: Array, w: Array) -> float:
         )
     # With k = 1 + expm1(−distance), nearly equal measures do not cancel to rounding error.
     total = abs(w.sum()) ** 2
-    for rows in np.array_split(np.arange(len(w)), 1 + len(w) ** 2 // CHUNK_ENTRIES):
+    for rows in in_parts(np.arange(len(w)), len(w)):
         total += np.vdot(w[rows], np.expm1(-cdist(points[rows], points)) @ w).real
     return max(float(total), 0.0)
 

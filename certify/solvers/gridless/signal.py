@@ -9,7 +9,8 @@ import numpy as np
 from certify.errors import InputError
 from certify.inputs import Array
 from certify.model.grid import Grid
-from certify.model.operator import CHUNK_ENTRIES, Operator
+from certify.model.operator import Operator
+from certify.model.parts import in_parts
 from certify.model.spikes import Spikes
 
 # A bound on the relative rounding error of the short sums that form a residual.
@@ -91,7 +92,7 @@ class Combination(Signal):
         self.is_complex = operator.is_complex or amplitudes.dtype.kind == "c"
 
     def correlate(self, x: Array, order: int = 0) -> Array:
-        parts = np.array_split(x, 1 + len(x) * len(self.x) * (order + 1) // CHUNK_ENTRIES)
+        parts = in_parts(x, len(self.x) * (order + 1))
         pairs = (self.operator.inner(part, self.x, order)[..., 0] for part in parts)
         return np.concatenate([block @ self.amplitudes for block in pairs])
 
