@@ -16,7 +16,7 @@ from certify.recovery.evidence import NOISE_FLOOR, Evidence
 from certify.recovery.noise import robust_noise_std
 from certify.recovery.plateau import find_plateau
 from certify.recovery.polish import FIRST_LAM_SHARE, FIRST_MERGE, FIRST_TOL, Polish, merged
-from certify.recovery.scene import GridScene
+from certify.recovery.search_area import GridScene
 from certify.recovery.shifts import read_spikes
 from certify.solvers.gridless.fit import Fit
 from certify.solvers.gridless.signal import Samples, Signal, signal

@@ -10,7 +10,7 @@ from certify.model.operator import CHUNK_ENTRIES
 from certify.recovery.noise import hidden_noise_std
 from certify.recovery.result import BACKGROUND, NOT_WHITE, SWARM, TOO_MANY, UNEXPLAINED
 from certify.recovery.rice import NoiseModel
-from certify.recovery.scene import Scene
+from certify.recovery.search_area import Scene
 from certify.solvers.gridless.extrapolation import is_exact
 from certify.solvers.gridless.fit import Fit
 from certify.solvers.gridless.quadratic import Quadratic, factor

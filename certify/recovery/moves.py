@@ -12,7 +12,7 @@ from certify import arithmetic
 from certify.inputs import Array
 from certify.model import taylor
 from certify.model.operator import Operator
-from certify.recovery.scene import Scene
+from certify.recovery.search_area import Scene
 from certify.solvers.gridless.fit import Fit
 from certify.solvers.gridless.peaks import unit_jets
 from certify.solvers.gridless.sliding import peaks_of

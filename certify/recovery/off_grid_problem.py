@@ -21,7 +21,7 @@ from certify.recovery.polish import (
     pruned,
 )
 from certify.recovery.rice import NoiseModel
-from certify.recovery.scene import GridScene, Scene
+from certify.recovery.search_area import GridScene, Scene
 from certify.solvers.gridless.descent import refit
 from certify.solvers.gridless.extrapolation import is_exact, minimise_concomitant
 from certify.solvers.gridless.fit import Fit

@@ -11,7 +11,7 @@ from certify.model.spikes import Spikes
 from certify.recovery import moves
 from certify.recovery.evidence import Evidence
 from certify.recovery.moves import Moves
-from certify.recovery.scene import Scene
+from certify.recovery.search_area import Scene
 from certify.recovery.shifts import atom_norms
 from certify.solvers.gridless.descent import MAX_STEPS, refit
 from certify.solvers.gridless.fit import Fit

@@ -18,7 +18,7 @@ from certify.model.spikes import Spikes
 from certify.recovery import noise
 from certify.recovery.polish import pruned
 from certify.recovery.rice import NoiseModel
-from certify.recovery.scene import Scene
+from certify.recovery.search_area import Scene
 from certify.solvers.gridless.descent import refit
 from certify.solvers.gridless.extrapolation import EXACT_SHARE
 from certify.solvers.gridless.fit import Fit
