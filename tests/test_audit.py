@@ -29,7 +29,7 @@ def shrunken_window(report):
     ("seed", "spoil", "comparison"),
     [
         (500_005, nudged_margin, "(IC) margin"),
-        (500_005, shrunken_window, "solver beside a window's edge"),
+        (500_005, shrunken_window, "beside a window's edge"),
         (500_008, nudged_margin, "|η_V| at its worst point"),
         (500_008, overlooked_peak, "sup |η_V|"),
     ],
@@ -37,4 +37,4 @@ def shrunken_window(report):
 def test_the_audit_notices_a_spoilt_report(monkeypatch, seed, spoil, comparison):
     check = ct.check
     monkeypatch.setattr(ct, "check", lambda *given, **options: spoil(check(*given, **options)))
-    assert any(fault.startswith(comparison) for fault in audit(seed).faults)
+    assert any(comparison in fault.partition(":")[0] for fault in audit(seed).faults)

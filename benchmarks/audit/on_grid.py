@@ -1,12 +1,14 @@
 """Hold a check on a grid against the reference and the full solver, and against its variants."""
 
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 
 import certify as ct
 from benchmarks.audit import reference
 from benchmarks.audit.atoms import exact, rounded
+from benchmarks.audit.optimality import Optimality
 from benchmarks.audit.problems import draw, random_matrix
 
 # The solver's support is believed where its optimality residual is this far below any slack.
@@ -25,28 +27,44 @@ def compare(findings, problem, report, rng):
         findings.expect_condition("(N) margin", report.nullspace, truth.nullspace_margin())
     if report.recoverable is None or not report.lam_max:
         return
+    expect_noiseless = partial(expect_support_at, findings, report, Optimality(truth))
     for lam in report.lam_max * rng.uniform(0.05, 1, 4) ** [1, 1, 2, 4]:
-        expect_support(findings, "solver at a random λ", report, lam)
+        expect_noiseless("at a random λ", lam)
     for low, high in report.windows:
         for edge in (low, high):
             step = 1e-3 * min(high - low, edge or high)
             for lam in (edge - step, edge + step)[edge == 0 :]:
-                expect_support(findings, "solver beside a window's edge", report, lam)
+                expect_noiseless("beside a window's edge", lam)
     if report.breaking_noise:
         findings.expect("the radius is not broken", report.breaking_noise >= report.noise_radius)
         for noise in (0.999 * report.noise_radius, 1.0001 * report.breaking_noise):
-            expect_support(findings, "solver under the worst noise", report, report.lam, noise)
+            expect_support_under(findings, report, noise)
     if variant := draw(rng, VARIANTS):
         with suppress(reference.Singular):
             variant(findings, problem, report, truth, rng)
 
 
-def expect_support(findings, name, report, lam, noise=0.0):
-    predicted = any(low < lam < high for low, high in report.windows)
-    predicted &= noise <= report.noise_radius
-    found = solver_verdict(report, report.solve(lam, noise=noise), lam)
+def predicts(report, lam):
+    return any(low < lam < high for low, high in report.windows)
+
+
+def expect_support_at(findings, report, optimality, where, lam):
+    """Hold the windows against the full solver; where it cannot tell or differs, against mpmath."""
+    judge, found = "solver", solver_verdict(report, report.solve(lam), lam)
+    if found != predicts(report, lam):
+        with suppress(reference.Singular):
+            if (precise := optimality.support_is_right(lam)) is not None:
+                findings.compared["120 digits overrule the solver"] += found is (not precise)
+                judge, found = "120 digits", precise
     if found is not None:
-        findings.expect(name, found == predicted, f"λ = {lam}, noise {noise}: {found}")
+        findings.expect(f"{judge} {where}", found == predicts(report, lam), f"λ = {lam}: {found}")
+
+
+def expect_support_under(findings, report, noise):
+    found = solver_verdict(report, report.solve(noise=noise), report.lam)
+    if found is not None:
+        agrees = found == (noise <= report.noise_radius)
+        findings.expect("solver under the worst noise", agrees, f"noise {noise}: {found}")
 
 
 def solver_verdict(report, solution, lam):
@@ -67,8 +85,9 @@ def design_of(problem):
 
 def dense_scan(findings, problem, report, truth, rng):
     shares = (np.arange(SCAN_POINTS) + rng.random()) / SCAN_POINTS
+    optimality = Optimality(truth)
     for lam in report.lam_max * shares**2:
-        expect_support(findings, "solver on a dense scan of λ", report, lam)
+        expect_support_at(findings, report, optimality, "on a dense scan of λ", lam)
     below, above = (report.solve(report.lam_max * f).coef.any() for f in (1 - 1e-6, 1 + 1e-6))
     findings.expect("λ_max", below and not above)
 

@@ -54,7 +54,7 @@ def least_singular_value(gram):
     return np.linalg.eigvalsh(rounded(inverse))[-1] ** -0.5
 
 
-def _flat(blocks):
+def flat(blocks):
     return blocks.swapaxes(1, 2).reshape(len(blocks) * blocks.shape[2], -1)
 
 
@@ -63,6 +63,7 @@ class OnGrid:
 
     Attributes:
         farthest: The largest distance of a spike from its cell, in steps.
+        positions: (s, d) the spikes, beside their cells.
         z: (s, q) z*, up to a positive factor a spike.
     """
 
@@ -70,7 +71,7 @@ class OnGrid:
         self.problem, self.cells, grid = problem, cells, problem.grid
         self.start, self.is_cbp = exact(grid.start), problem.method == "cbp"
         self.step = (exact(grid.stop) - self.start) / (np.add(grid.count, grid.periodic) - 1)
-        centres = self._points(cells)
+        centres = self.points(cells)
         shifts = exact(problem.spikes.points) - centres
         for axis, period in enumerate(problem.operator.periods):
             if period:
@@ -81,11 +82,12 @@ class OnGrid:
         halves = nearest_whole(2 * steps) / 2
         steps = np.where(abs(steps - halves) < SNAP, halves, steps)
         shifts, self.farthest = steps * self.step, float(abs(steps).max())
+        self.positions = centres + shifts
 
         self.taus = problem.taus * (problem.method == "sr-lasso")
         self.moving = np.flatnonzero(self.taus)
         self.frames = Frames(problem.factors, centres)
-        self.gram = _flat(self._blocks(self.frames, self.frames))
+        self.gram = flat(self.blocks(self.frames, self.frames))
         if self.is_cbp:
             self.z = np.column_stack([0.5 + steps, 0.5 - steps])
             return
@@ -106,7 +108,7 @@ class OnGrid:
         frames = [Frames(self.problem.factors, x) for x in np.split(points, [len(self.cells)])]
         rough = self._scores(frames[1], frames[0], rounded(u))
         rivals = others[~(rough < rough.max() - 2 * FLOAT_ERROR * float(abs(u).sum()))]
-        rivals = Frames(self.problem.factors, self._points(rivals))
+        rivals = Frames(self.problem.factors, self.points(rivals))
         return float(1 - self._scores(rivals, self.frames, u).max())
 
     def nullspace_margin(self):
@@ -117,16 +119,16 @@ class OnGrid:
         basis = (signs[:, :, None] * np.eye(len(signs), dtype=int)[:, None]).reshape(-1, len(signs))
         return least_singular_value(real(adjoint(basis) @ self.gram @ basis))
 
-    def _points(self, cells):
+    def points(self, cells):
         indices = np.column_stack(np.unravel_index(cells, self.problem.grid.count))
         return self.start + indices * self.step
 
     def _scores(self, frames, support, u):
-        blocks = self._blocks(frames, support)
-        correlations = (_flat(blocks) @ u).reshape(len(blocks), -1)
+        blocks = self.blocks(frames, support)
+        correlations = (flat(blocks) @ u).reshape(len(blocks), -1)
         return correlations.max(-1) if self.is_cbp else norms(correlations)
 
-    def _blocks(self, left, right):
+    def blocks(self, left, right):
         """Return the blocks γ(x)*γ(x′) between two sets of frames."""
         blocks = left.against(right)
         lift = exact if blocks.dtype == object else np.asarray
@@ -161,7 +163,7 @@ class Vanishing:
             columns = np.column_stack([columns, 1j * columns[0]])
         columns = (a / abs(a))[:, None, None] * columns
         blocks = adjoint(columns)[:, None] @ self.frames.against(self.frames) @ columns
-        self.gram = real(_flat(blocks))
+        self.gram = real(flat(blocks))
         u = solve(self.gram, np.tile(np.eye(columns.shape[-1], dtype=int)[0], len(a)))
         self.weights = (columns @ u.reshape(len(a), -1, 1)).ravel()
         self.float_error = FLOAT_ERROR * float(abs(u).sum())
