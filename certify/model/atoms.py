@@ -153,5 +153,5 @@ def _range(value: Any) -> tuple[float, float] | None:
         return None
     ends = inputs.reals(value, "extent")
     if ends.shape != (2,) or not ends[0] < ends[1]:
-        raise InputError(f"an extent must be a pair (low, high) with low < high, not {value}")
+        raise InputError(f"an extent must be a pair (low, high) with low < high, not {inputs.shown(value)}")
     return float(ends[0]), float(ends[1])

@@ -62,6 +62,19 @@ def test_the_proof_the_search_and_the_solver_agree(operator, x, a, verdict):
     assert "vanishing noise" in " ".join(str(found).split())
 
 
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "(15 + 15*abs(x) + 6*x^2 + abs(x)^3)*exp(-abs(x))",
+        "(105 + 105*abs(x) + 45*x^2 + 10*abs(x)^3 + x^4)*exp(-abs(x))",
+        "1e-12*sech(x)",
+    ],
+)
+def test_the_proof_bounds_the_tails_of_a_formula(formula):
+    report = check(ct.Kernel(formula), [0, 7], rigorous=True)
+    assert (report.recoverable, report.ic.proved) == (True, True)
+
+
 def test_the_proof_refutes_a_bad_certificate():
     spikes = ct.Spikes([0, 1], [1, -1])
     with vanishing(GAUSSIAN, spikes, 128) as certificate:

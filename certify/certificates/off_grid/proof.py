@@ -7,7 +7,10 @@ near the spikes and G < 0 elsewhere.
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from certify.certificates.off_grid.vanishing import Vanishing
+from certify.errors import InputError
 from certify.model.kernel import Kernel
 from certify.model.operator import factors
 from certify.proofs.dual_bound import ROUGH_ATOMS, Excess, taylor_order
@@ -67,17 +70,22 @@ def _tail(certificate: Vanishing, kernel: Kernel, reach: float) -> float | None:
     """Return a distance from the spikes beyond which |η_V| < 1, by the triangle inequality."""
     from certify.proofs.supremum import supremum
 
-    weights = [float(total.upper()) * 1.001 for total in abs(certificate.p.weights).sum(0)]
-    kappa, norm = kernel.kappa, math.sqrt(float(kernel.derivative(0.0))) * 0.999
+    try:
+        terms = kernel.normalized(0), kernel.normalized(1)
+    except InputError:  # κ(0) has no closed form
+        return None
+    # η_V = Σ (u·κ + v·κ′)/√κ(0), here in terms of κ̃₀ and κ̃₁, with room for rounding.
+    scales = 1.001 * math.sqrt(float(kernel.derivative(0.0))) * np.array([1, kernel.curvature])
+    weights = scales * [float(total.upper()) for total in abs(certificate.p.weights).sum(0)]
     for _ in range(MAX_TAIL_DOUBLINGS):
         bound = 0.0
-        for weight, term in zip(weights, (kappa, kappa.diff(kernel.x)), strict=True):
+        for weight, term in zip(weights.tolist(), terms, strict=True):
             if weight:
-                box, tol = {"x": (reach, math.inf)}, 0.1 * norm / weight
+                box, tol = {"x": (reach, math.inf)}, 0.1 / weight
                 bound += weight * max(
                     supremum(f, box, tol=tol, budget=2000).upper for f in (term, -term)
                 )
-        if bound < norm:
+        if bound < 1:
             return reach
         reach *= 2
     return None
