@@ -19,21 +19,27 @@ MAX_ENTRIES = 2_000_000_000
 LEAST_SIZE, GREATEST_SIZE = 1e-300, 1e150
 
 
-def numbers(values: object, name: str) -> Array:
-    """Return `values` as a finite float64 or complex128 array, copied only if it must be."""
-    if np.ma.is_masked(values):
-        raise InputError(f"{name} has masked entries: fill or remove them")
+def as_array(values: object, name: str, dtype: type | None = None) -> Array:
+    """Return `values` as an array of any type, unless it is ragged or too large."""
     try:
-        array = np.asarray(values)
-        if array.dtype.kind == "O":
-            array = array.astype(complex)
-            array = array if array.imag.any() else array.real
+        array: Array = np.asarray(values, dtype)
     except (TypeError, ValueError, OverflowError):
         raise InputError(f"{name} must be a number or a rectangular array of numbers") from None
     except MemoryError:
         raise InputError(f"{name} does not fit in memory") from None
     if array.size > MAX_ENTRIES:
         raise InputError(f"{name} may have at most {MAX_ENTRIES:,} entries, not {array.size:,}")
+    return array
+
+
+def numbers(values: object, name: str) -> Array:
+    """Return `values` as a finite float64 or complex128 array, copied only if it must be."""
+    if np.ma.is_masked(values):
+        raise InputError(f"{name} has masked entries: fill or remove them")
+    array = as_array(values, name)
+    if array.dtype.kind == "O":
+        array = as_array(array, name, complex)
+        array = array if array.imag.any() else array.real
     if array.dtype.kind not in "biufc":
         raise InputError(f"{name} must hold numbers, not {array.dtype.name}")
     array = array.astype(complex if array.dtype.kind == "c" else float, copy=False)

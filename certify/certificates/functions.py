@@ -5,10 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from certify import arithmetic, inputs
+from certify import arithmetic
 from certify.errors import InputError
 from certify.inputs import Array
 from certify.model import taylor
+from certify.model.grid import coordinates
 from certify.model.operator import Operator
 from certify.model.parts import in_parts
 
@@ -91,7 +92,7 @@ def _whiten(metric: Array, vector: Array, order: int) -> Array:
 
 def user_points(x: object, dimension: int) -> tuple[Array, tuple[int, ...]]:
     """Return a user's positions as points (n, d), and the shape to give their values."""
-    points = inputs.reals(x, "x")
+    points = coordinates(x, "x")
     if dimension == 1:
         return points.reshape(-1, 1), points.shape
     if points.shape[-1:] != (dimension,):

@@ -110,8 +110,8 @@ def as_groups(groups: object, design: Design) -> Groups:
     if groups is None:
         return Groups(columns // (design.groups or 1), design.groups or 1)
     try:
-        given = np.asarray(groups)
-    except ValueError:
+        given = inputs.as_array(groups, "groups")
+    except InputError:
         raise InputError("groups must be a group size, or one label a column") from None
     if given.ndim == 0:
         size = inputs.whole(groups, "the group size", least=1, most=columns)

@@ -94,7 +94,7 @@ class Atoms(Operator):
         """Return one `item` or None for each variable."""
         if value is None:
             return [None] * self.dimension
-        listed = isinstance(value, list | tuple) or np.ndim(value) > 0
+        listed = isinstance(value, list | tuple) or inputs.as_array(value, name).ndim > 0
         if self.dimension == 1 and not (listed and len(value) == 1):
             return [value]
         if not listed or len(value) != self.dimension:
@@ -153,5 +153,7 @@ def _range(value: Any) -> tuple[float, float] | None:
         return None
     ends = inputs.reals(value, "extent")
     if ends.shape != (2,) or not ends[0] < ends[1]:
-        raise InputError(f"an extent must be a pair (low, high) with low < high, not {inputs.shown(value)}")
+        raise InputError(
+            f"an extent must be a pair (low, high) with low < high, not {inputs.shown(value)}"
+        )
     return float(ends[0]), float(ends[1])

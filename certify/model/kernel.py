@@ -170,7 +170,7 @@ class Kernel(TranslationInvariant, Operator):
 
     def derivative(self, x: Any, order: int = 0) -> Array:
         """Return κ⁽ʲ⁾(x) for j = `order`, at floats or at balls, with the shape of `x`."""
-        points = x if isinstance(x, np.ndarray) else np.array(x, object)
+        points = inputs.as_array(x, "x")
         if points.dtype != object or not all(hasattr(entry, "rad") for entry in points.flat):
             points = inputs.reals(x, "x")
         return self.derivatives(points, self._available(order))[-1]

@@ -133,6 +133,7 @@ def group_lasso_path(
     values = np.atleast_1d(inputs.reals(lams, "lams"))
     if values.ndim > 1 or not 1 <= len(values) <= MAX_PATH_POINTS or values.min() <= 0:
         raise InputError(f"lams must be a vector of 1 to {MAX_PATH_POINTS:,} positive numbers")
+    inputs.positive(values.min(), "each of lams")
     if len(values) * (design.columns + (design.rows or 0)) > MAX_PATH_ENTRIES:
         raise InputError(f"the path would hold over {MAX_PATH_ENTRIES:,} numbers: use fewer λ")
     falling = np.unique(values)[::-1].tolist()
@@ -222,5 +223,5 @@ def _warn_if_short(solutions: list[GroupLassoSolution], tol: float) -> None:
             f"the group Lasso stopped at a relative gap of {worst.gap:.2g}, above tol = {tol:g}, "
             f"at λ = {worst.lam:g}{others}: raise λ or tol",
             ConvergenceWarning,
-            stacklevel=3,
+            stacklevel=4,  # past the verb and its `one_thread`
         )

@@ -77,7 +77,7 @@ def parse(
     for place, (name, value) in enumerate(given):
         name = name_of(name)
         if not isinstance(name, str) or not name.isidentifier():
-            raise InputError(f"{name!r} cannot name a variable or a parameter")
+            raise InputError(f"{inputs.shown(name)} cannot name a variable or a parameter")
         if (key := _spelling(name)) in seen:
             raise InputError(f"{name} names two variables or parameters")
         seen.add(key)

@@ -138,8 +138,9 @@ def test_a_tiny_lam_is_solved_or_warns(make, groups):
 
 
 def test_an_unreachable_tolerance_warns():
-    with pytest.warns(ct.ConvergenceWarning, match="relative gap"):
+    with pytest.warns(ct.ConvergenceWarning, match="relative gap") as caught:
         solution = ct.group_lasso(*blur(), 1e-3, 2, tol=1e-30)
+    assert caught[0].filename == __file__
     assert not solution.converged
     assert solution.gap < 1e-10
 
