@@ -13,6 +13,10 @@ from certify.inputs import Array
 RADIUS_TOLERANCE = 1e-4
 # Or this share, if only the falling side is concave.
 CONVEX_TOLERANCE = 0.02
+# A second trial, this far along the way to the kink, keeps the rising chord near it.
+SHORT_OF_KINK = 0.85
+# Where the chords do not meet: how far along the left interval to try, and along the right one.
+BLIND_SHARES = (0.8, 0.4)
 MAX_SEARCH_ROUNDS = 24
 
 
@@ -45,10 +49,11 @@ def best_lams(path: Path, windows: Windows) -> Choice:
         if not len(going):
             break
         values = noise_radii(path, windows.row[going], trials)
-        merged = (
-            np.insert(old[going], [2, 3], new, axis=1)
-            for old, new in ((lam, trials), (radius, values))
-        )
+        pairs = ((lam, trials), (radius, values))
+        merged = [np.column_stack([old[going], new]) for old, new in pairs]
+        # A NaN stands past a window's edge, and stays at its end.
+        order = np.where(np.isnan(merged[0]), [-np.inf] * 2 + [np.inf] * 5, merged[0]).argsort()
+        merged = [np.take_along_axis(field, order, -1) for field in merged]
         lam[going], radius[going] = _around_best(*merged)
     return Choice(lam[:, 2], radius[:, 2])
 
@@ -60,7 +65,7 @@ def _around_best(lam: Array, radius: Array) -> tuple[Array, Array]:
 
 
 def _kinks(lam: Array, radius: Array) -> tuple[Array, Array]:
-    """Return the next λ to try on each side of the best sample, and the most that they can give."""
+    """Return two λ to try on the more hopeful side of the best sample, and the most to hope for."""
     with np.errstate(divide="ignore", invalid="ignore"):
         widths = np.diff(lam)
         slopes = np.diff(radius) / widths
@@ -72,8 +77,9 @@ def _kinks(lam: Array, radius: Array) -> tuple[Array, Array]:
         under_right = own - from_right
         hope = radius[:, 1:3] + np.where(np.isnan(before), under_right, under_both) * widths[:, 1:3]
         # The rising side is the best of several bounds, so it may be convex.
-        hope = np.fmax(
-            hope, (radius[:, 1:3] + under_right * widths[:, 1:3]) / (1 + CONVEX_TOLERANCE)
-        )
-    share = np.where((share > 1e-3) & (share < 1 - 1e-3), share, 0.5)
-    return lam[:, 1:3] + share * widths[:, 1:3], np.nan_to_num(hope).max(-1)
+        boldest = radius[:, 1:3] + under_right * widths[:, 1:3]
+        hope = np.fmax(hope, boldest / (1 + CONVEX_TOLERANCE))
+    side = np.arange(len(lam)), np.nan_to_num(hope).argmax(-1)
+    share = np.where((share > 1e-3) & (share < 1 - 1e-3), share, BLIND_SHARES)[side]
+    trials = lam[:, 1:3][side][:, None] + np.outer(share * widths[:, 1:3][side], [SHORT_OF_KINK, 1])
+    return trials, np.nan_to_num(hope[side])
