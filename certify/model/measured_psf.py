@@ -119,7 +119,9 @@ def _picture(values: ArrayLike, spacing: ArrayLike, stack: str | None) -> tuple[
         picture = picture[bead.brightest_pixel(picture)[0]]
         allowed.add(picture.ndim)
     if steps.ndim > 1 or steps.size not in allowed or (steps <= 0).any():
-        raise InputError(f"spacing must be positive: one number, or one an axis; got {spacing!r}")
+        raise InputError(
+            f"spacing must be positive: one number, or one an axis; got {inputs.shown(spacing)}"
+        )
     if min(picture.shape) < LEAST_LENGTH:
         raise InputError(
             f"the PSF needs {LEAST_LENGTH} values or more along each axis, not {picture.shape}"
