@@ -32,6 +32,7 @@ class Localization(Recovery):
         unit: `photons` if the gain was given, and else `counts`.
         bad_pixels: How many pixels were passed over as hot, dead or blank, in all frames.
         saturated_pixels: How many were taken as lower bounds.
+        patches: (n, 3) the frame, row and column of each bright patch that was left as background.
     """
 
     frames: Array
@@ -43,6 +44,7 @@ class Localization(Recovery):
     unit: str
     bad_pixels: int
     saturated_pixels: int
+    patches: Array
     _stack: Array  # the frames as given
     _region: tuple[tuple[int, int], ...]
     _gain: float
@@ -51,6 +53,12 @@ class Localization(Recovery):
         count = len(self.spikes)
         where = f" in {self.frame_count:,} frames" if self.frame_count > 1 else ""
         warning = "" if self.converged else " The solver did NOT converge."
+        if left := len(self.patches):
+            warning += (
+                f" {left:,} bright {'patch was' if left == 1 else 'patches were'} left as "
+                "background, being wider than the PSF: emitters may be too crowded there or out of "
+                "focus, or the PSF given may be too narrow (σ is in pixels)."
+            )
         return (
             f"Found {f'{count:,}' if count else 'no'} emitter{'s' * (count != 1)}{where}.{warning}"
         )

@@ -17,6 +17,7 @@ from certify.model.spikes import Spikes
 from certify.recovery.localization import Localization
 from certify.recovery.microscopy import detection
 from certify.recovery.microscopy.analysis import analyse
+from certify.recovery.microscopy.patches import bright_patches
 from certify.recovery.microscopy.scene import Scene
 from certify.recovery.microscopy.spot import AMPLITUDE, POSITION, WIDTH, Spot, spot_of
 from certify.threads import one_thread
@@ -97,6 +98,7 @@ def localize(
 
     spikes, kept = _reported(found["emitters"], found["frames"], seen[:, 0], bounds, gain)
     raw, raw_kept = _reported(found["raw"], found["raw_frames"], seen[:, 0], bounds, gain)
+    patches = found["patches"] + [0, *seen[:, 0]]
     gap = float(found["gap"].max())
     if gap > detection.TOLERANCE:
         warnings.warn(f"SR-Lasso stopped at a gap of {gap:.2g}", ConvergenceWarning, stacklevel=2)
@@ -121,6 +123,7 @@ def localize(
         unit="photons" if gain else "counts",
         bad_pixels=int(found["bad"].sum()),
         saturated_pixels=int(found["saturated"].sum()),
+        patches=patches[_within(patches[:, 1:], bounds)],
         _operator=MeasuredPSF(
             spot.centred(math.ceil(spot.reach))[0], shape=seen[:, 1], background=0
         ),
@@ -190,6 +193,7 @@ def _summary(scene: Scene, raw: detection.Detections, first: int) -> dict[str, A
         "errors": scene.errors[:, POSITION],
         "frames": scene.frame + first,
         "backgrounds": scene.backgrounds(),
+        "patches": bright_patches(scene) + np.array([first, 0, 0]),
         "raw": raw.spikes,
         "raw_frames": raw.frame + first,
         "gap": np.array([raw.gap]),
@@ -200,12 +204,15 @@ def _summary(scene: Scene, raw: detection.Detections, first: int) -> dict[str, A
     }
 
 
+def _within(positions: Array, bounds: Array) -> Array:
+    return ((positions >= bounds[:, 0]) & (positions < bounds[:, 1])).all(1)
+
+
 def _reported(
     emitters: Array, frames: Array, origin: Array, bounds: Array, gain: float | None
 ) -> tuple[Spikes, Array]:
     """Return the emitters within the bounds, sorted and in the frame's coordinates, and which."""
     positions = emitters[:, POSITION] + origin
     order = np.lexsort((positions[:, 1], positions[:, 0], frames))
-    inside = (positions >= bounds[:, 0]) & (positions < bounds[:, 1])
-    kept = order[inside[order].all(1)]
+    kept = order[_within(positions[order], bounds)]
     return Spikes(positions[kept], emitters[kept, AMPLITUDE] / (gain or 1)), kept

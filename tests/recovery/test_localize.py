@@ -131,6 +131,18 @@ def test_a_faint_companion_is_no_side_lobe(rng, psf):
     assert_finds(ct.localize(image, 1.2), truth, 0.3)
 
 
+def test_companions_too_faint_to_find_do_not_make_side_lobes_of_the_others(rng):
+    turns = rng.uniform(0, 1, (6, 1)) + np.arange(3) / 3
+    around = 20.2 + 7.5 * np.stack([np.cos(2 * np.pi * turns), np.sin(2 * np.pi * turns)], axis=2)
+    means = [
+        light((40, 40), [(20.2, 20.2), *at], [20000, 500, 300, 300], gaussian(1.2)) + 20
+        for at in around
+    ]
+    result = ct.localize(expose(np.array(means), rng), 1.2)
+    for frame, at in enumerate(around[:, 0]):
+        assert np.linalg.norm(result.spikes.points[result.frames == frame] - at, axis=1).min() < 1
+
+
 def test_a_stretched_spot_has_the_slopes_of_its_image():
     spot, emitter = spot_of(1.3), np.array([7, 5.2, 4.9, 0.1, 0.2, -0.15])
 
@@ -218,6 +230,33 @@ def test_a_narrow_hill_is_no_swarm_of_emitters(rng):
 def test_a_spot_twice_as_wide_as_the_psf_is_no_hill(rng):
     frames = small_frames(rng, gaussian(2.4), 5000, count=3)[0]
     assert ct.localize(frames, 1.2).frames.tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize(
+    ("sigma", "psf", "photons", "offsets"),
+    [
+        (1.2, gaussian(3.6), 3000, [(0, 0)]),
+        (0.3, gaussian(2.5), 5000, [(0, 0)]),
+        (1.2, gaussian(1.2), 2000, 2.5 * (np.indices((5, 5)).reshape(2, -1).T - 2)),
+    ],
+    ids=["out of focus", "σ in micrometres", "a dense array"],
+)
+def test_bright_light_that_is_left_as_background_is_in_the_headline(
+    rng, sigma, psf, photons, offsets
+):
+    mean = light((48, 64), np.add(offsets, (22, 42)), photons, psf) + 20
+    result = ct.localize(expose(np.array([0 * mean + 20, mean]), rng), sigma, region=np.s_[:, 30:])
+    assert "1 bright patch was left as background" in result.headline()
+    assert result.patches[:, 0].tolist() == [1]
+    assert result.patches[0, 1:] == pytest.approx([22, 42], abs=3)
+
+
+def test_slopes_vignetting_and_rings_are_no_patches(rng):
+    rows, columns = np.indices((96, 96))
+    vignetted = 2000 * np.exp(-((rows - 45) ** 2 + (columns - 50) ** 2) / (2 * 40**2))
+    ringed = light((96, 96), [(40.3, 50.6)], 100000, airy(1.2)) + 10
+    frames = expose(np.array([10 + 5 * rows + 9 * columns, vignetted, ringed]), rng)
+    assert ct.localize(frames, 1.2).headline() == "Found 1 emitter in 3 frames."
 
 
 def test_the_low_pass_has_whittakers_response_and_keeps_cubics_up_to_the_border():

@@ -47,7 +47,7 @@ def analyse(scene: Scene, detector: Detector, closest: float) -> Detections:
     scene.learn_background()
     drop_lobes(scene)
     scene.learn_widths(final=True)
-    settle(scene, closest, split=False, final=True)
+    settle(scene, closest, final=True)
     reunite(scene, closest)
     drop_lobes(scene)
     return replace(raw, gap=gap)

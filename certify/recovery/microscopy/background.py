@@ -9,7 +9,7 @@ from certify.inputs import Array, frozen
 from certify.recovery.microscopy.camera import weighted_mean
 
 # Knots 12σ apart take up under a tenth of a spot. Closer ones are used where a frame needs them.
-KNOT_SIGMAS = (12.0, 5.5)
+KNOT_SIGMAS = (12.0, 8.0, 5.5)
 # No spot fills a square of this many σ a side.
 OPENING_SIGMAS = 8.0
 # Noise alone moves the lower envelope by less than this many deviations of the calmed frame.

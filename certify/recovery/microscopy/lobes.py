@@ -1,7 +1,7 @@
 """Side lobes: faint emitters that do not stand out from the pattern around a bright one.
 
 A lens that throws light into lobes leaves a pattern all round the spot, which no emitters fit. A
-true companion leaves only noise on the rest of its ring.
+true companion leaves only noise on its ring, but for the places of others that were not found.
 """
 
 import math
@@ -15,10 +15,13 @@ from certify.recovery.microscopy.spot import AMPLITUDE, POSITION
 
 # A lobe has less than this share of the spot's light, and lies within this many σ of it.
 MOST_SHARE, REACH = 0.3, 7
-# Its peak is under this many times the root mean square of the pattern on its ring.
-CONTRAST = 10.0
-# So many standard errors of the pattern's mean square are put down to noise.
-CHANCE = 3.0
+# Its ring is cut into sectors, and the pattern is measured on all of them and on the quieter half.
+SECTORS = 12
+MEASURED = np.array([SECTORS, SECTORS // 2])
+# So many standard errors of each mean square are put down to noise,
+CHANCE = np.array([3.0, 2.0])
+# and the lobe's peak is under so many times the root of the rest.
+CONTRAST = np.array([10.0, 20.0])
 # A lobe that goes leaves its light in the pattern, which may then expose others.
 ROUNDS = 3
 
@@ -34,15 +37,15 @@ def drop_lobes(scene: Scene) -> None:
             return
         bright = near[faint, rank]
         radii = np.linalg.norm(places[faint] - places[bright], axis=1)
-        peaks = amplitudes[faint] * scene.spot.peak
-        lobes = faint[peaks**2 < CONTRAST**2 * _pattern(scene, bright, radii)]
+        peaks = amplitudes[faint, None] * scene.spot.peak
+        lobes = faint[(peaks**2 < CONTRAST**2 * _pattern(scene, bright, radii)).all(1)]
         if not len(lobes):
             return
         scene.remove(lobes)
 
 
 def _pattern(scene: Scene, centres: Array, radii: Array) -> Array:
-    """Return the mean square of what is surely no noise, on a ring 2σ wide about each emitter.
+    """Return the mean squares (n, 2) of what is no noise, on a ring 2σ wide about each emitter.
 
     Noise drops out of the product of neighbouring pixels. So its size need not be known, and the
     scene's estimate, which the lobes have inflated, is not used.
@@ -52,9 +55,15 @@ def _pattern(scene: Scene, centres: Array, radii: Array) -> Array:
     emitters = np.c_[scene.emitters[centres], radii]
     for part, corners, index, inside in scene.stamps(emitters, scene.frame[centres], size):
         y, x = ((corners - part[:, POSITION]).T[..., None] + np.arange(size)) / sigma
-        ring = inside & (np.abs(np.hypot(y[..., None], x[:, None]) - part[:, -1:, None]) < 1)
-        left, count = misfit.take(index) * inside, np.maximum(ring.sum((1, 2)), 1)
+        offsets = x[:, None] + 1j * y[..., None]
+        ring = inside & (np.abs(np.abs(offsets) - part[:, -1:, None]) < 1)
+        sector = np.floor(np.angle(offsets) / (2 * math.pi) * SECTORS) % SECTORS
+        left = misfit.take(index) * inside
         beside = (np.roll(left, 1, axis=1) + np.roll(left, 1, axis=2)) / 2
-        shared, whole = ((left * other * ring).sum((1, 2)) / count for other in (beside, left))
-        means.append(shared - CHANCE * whole / np.sqrt(2 * count))
+        terms = np.stack([left * beside, left**2, np.ones(left.shape)]) * ring
+        sums = np.stack([(terms * (sector == k)).sum((2, 3)) for k in range(SECTORS)], axis=2)
+        rising = np.take_along_axis(sums, np.argsort(sums[:1]), axis=2)
+        shared, whole, count = rising.cumsum(2)[..., MEASURED - 1]
+        count = np.maximum(count, 1)
+        means.append((shared - CHANCE * whole / np.sqrt(2 * count)) / count)
     return np.concatenate(means)
