@@ -65,6 +65,7 @@ def refit(
 def _descent(fit: Fit, penalty: Penalty, region: Region, tol: float) -> Iterator[Fit]:
     """Yield the fit after each step."""
     damping, previous, least, idle = LEAST_DAMPING, math.inf, math.inf, 0
+    margin = 1.0 if penalty else 1e-2  # under a penalty, the duality gap checks the result
     while len(fit):
         model = Quadratic(fit.residual, fit.x, fit.c, region, penalty.level(fit.residual.norm))
         if penalty and (merged := _merge(fit, model, penalty)):
@@ -88,7 +89,7 @@ def _descent(fit: Fit, penalty: Penalty, region: Region, tol: float) -> Iterator
         yield trial
         # Once the gradient squares at each step, the next need not be looked at.
         ratio, goal = steepest / previous, _goal(trial, penalty, tol) + rounding
-        if damping == LEAST_DAMPING and 0 < ratio < 1e-2 and steepest * ratio**2 < goal / 100:
+        if damping == LEAST_DAMPING and 0 < ratio < 1e-2 and steepest * ratio**2 < goal * margin:
             return
         idle = idle + 1 if penalty.objective(trial) > value - slack else 0
         fit, previous, damping = trial, steepest, max(damping / 10, LEAST_DAMPING)

@@ -12,6 +12,7 @@ from certify.designs.frames import LEAST_METRIC_SHARE
 from certify.designs.grid_design import between_frames
 from certify.inputs import Array
 from certify.model import taylor
+from certify.model.fourier import Fourier
 from certify.solvers.gridless.region import Region
 from certify.solvers.gridless.signal import Signal
 
@@ -58,7 +59,7 @@ class Quadratic:
     @cached_property
     def _unit(self) -> Array:
         """The weights of φ's derivatives in those of φ̂, to second order."""
-        if self.level:
+        if self.level or isinstance(self.operator, Fourier):  # whose norm is constant
             return self.operator.normalizer(self.x, 2)
         # The norm's second derivatives multiply ⟨φ, r⟩, which least squares takes to 0.
         d = self.x.shape[1]

@@ -12,6 +12,7 @@ from certify.designs import frames
 from certify.errors import InputError
 from certify.inputs import Array
 from certify.model.grid import Grid
+from certify.model.kernel import TranslationInvariant
 from certify.model.operator import Operator
 from certify.model.product import Product
 from certify.solvers.gridless.region import Region
@@ -72,6 +73,16 @@ class Scan:
             for parts in self._stretches
         ]
 
+    def metric(self, x: Array) -> Array:
+        """Return 𝔤 (..., d, d) at the points `x`."""
+        if not isinstance(self.operator, TranslationInvariant):
+            return frames.geometry(self.operator, x).metric
+        return np.broadcast_to(self._even_metric, (*x.shape, x.shape[-1]))
+
+    @cached_property
+    def _even_metric(self) -> Array:
+        return frames.geometry(self.operator, self.region.start[None]).metric[0]
+
     @cached_property
     def axes(self) -> list[Array]:
         """The coordinates along each axis."""
@@ -128,7 +139,7 @@ class Scan:
         while pending:
             low, high, depth = pending.pop(0)
             probes[..., axis] = low + PROBES * (high - low)
-            metric = frames.geometry(self.operator, probes).metric[..., axis, axis].max(0)
+            metric = self.metric(probes)[..., axis, axis].max(0)
             needed = np.sqrt(np.maximum(metric, 0)) * (high - low) / step
             uneven = needed.max() > max(EVEN_RATIO * np.median(needed), LEAST_STEPS / 2)
             if uneven and depth < MAX_HALVINGS and len(pending) + len(done) < MAX_STRETCHES:
