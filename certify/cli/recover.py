@@ -27,6 +27,7 @@ from certify.files.data import as_signal, read_data
 from certify.files.spikes import spike_columns
 from certify.inputs import Array
 from certify.model.operator import Operator
+from certify.recovery.result import UNRELIABLE
 
 # A table this narrow lists a signal's samples. It is no image.
 MOST_SIGNAL_COLUMNS = 4
@@ -117,7 +118,9 @@ def recover(problem: Problem) -> Answer:
         grid = grid_of(problem, operator)
     options = problem.given("method", "lam", "tau", "false_alarm", "noise_std", "tol", "rigorous")
     result = ct.recover(operator, y, grid, **options)
-    return Answer(result, solved(result), lambda: spike_columns(result.spikes))
+    doubtful = not result.settled or result.misfit in UNRELIABLE
+    status = UNDECIDED if doubtful else solved(result)
+    return Answer(result, status, lambda: spike_columns(result.spikes))
 
 
 SPECTRUM = [

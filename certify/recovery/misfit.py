@@ -1,6 +1,7 @@
 """Signs that data are not spikes in white noise, however well spikes imitate them."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 from scipy import special
@@ -8,13 +9,13 @@ from scipy import special
 from certify.inputs import Array
 from certify.model.operator import CHUNK_ENTRIES
 from certify.recovery.noise import hidden_noise_std
-from certify.recovery.result import BACKGROUND, NOT_WHITE, SWARM, TOO_MANY, UNEXPLAINED
+from certify.recovery.result import BACKGROUND, IMITATION, NOT_WHITE, SWARM, TOO_MANY, UNEXPLAINED
 from certify.recovery.rice import NoiseModel
 from certify.recovery.search_area import Scene
 from certify.solvers.gridless.extrapolation import is_exact
 from certify.solvers.gridless.fit import Fit
 from certify.solvers.gridless.quadratic import Quadratic, factor
-from certify.solvers.gridless.signal import Samples
+from certify.solvers.gridless.signal import ROUNDING, Samples
 
 # Each test objects to this share of the data that do follow the model.
 RATE = 5e-4
@@ -29,6 +30,10 @@ LEAST_FREE_SHARE = 0.8
 # Without noise, imitating a wrong kernel takes many spikes. With it, two a source may do:
 # so this many spikes are a swarm too, if they crowd within this many widths.
 TIGHT_COUNT, TIGHT_REACH = 4, 1.25
+# A swarm is no true cluster if most of so many spikes polled are within so many errors of 0,
+POLLED_SPIKES, LOOSE_ERRORS = 64, 2
+# or if it shows no ripple and would carpet this share of the scene.
+CARPET_SHARE = 0.6
 
 
 def misfit(scene: Scene, noise: NoiseModel, fit: Fit, noiseless: bool) -> str | None:
@@ -39,16 +44,19 @@ def misfit(scene: Scene, noise: NoiseModel, fit: Fit, noiseless: bool) -> str | 
     residual = fit.residual
     if not isinstance(residual, Samples) or not isinstance(fit.data, Samples):
         return None
-    if noiseless:
-        return None if is_exact(fit) else UNEXPLAINED
     if noise.freedom(len(fit)) < 0:
         return TOO_MANY
+    if noiseless:
+        return None if is_exact(fit) else UNEXPLAINED
     own_error = scene.operator.accuracy * np.abs(fit.data.values).max()
     std = noise.std(residual.norm, len(fit))
-    if is_exact(fit) or not std > own_error:
-        return SWARM if scene.is_swarm(fit.x) else None
-    if scene.is_swarm(fit.x) or scene.is_swarm(fit.x, TIGHT_COUNT, TIGHT_REACH):
-        return SWARM
+    noisy = std > own_error and not is_exact(fit)
+    if scene.is_swarm(fit.x) or (noisy and scene.is_swarm(fit.x, TIGHT_COUNT, TIGHT_REACH)):
+        carpet = noisy and scene.is_carpet(len(fit) / CARPET_SHARE)
+        loose = _is_loose(scene, fit, std) or (carpet and _is_smooth_row(scene, fit, std))
+        return IMITATION if loose else SWARM
+    if not noisy:
+        return None
     if not scene.operator.is_complex and (
         _is_smooth_row(scene, fit, std) or _has_background(scene, noise, fit, residual)
     ):
@@ -56,6 +64,23 @@ def misfit(scene: Scene, noise: NoiseModel, fit: Fit, noiseless: bool) -> str | 
     few = noise.freedom(len(fit)) > LEAST_FREE_SHARE * noise.size
     masked = few and hidden_noise_std(residual, noise, std) is not None
     return NOT_WHITE if masked or _has_outlier(residual, noise, std) else None
+
+
+def _is_loose(scene: Scene, fit: Fit, std: float) -> bool:
+    """Say whether most coefficients are within a few standard errors of 0."""
+    model = Quadratic(fit.residual, fit.x, fit.c, scene.region)
+    solve = _gram_solver(model, ROUNDING)
+    if solve is None:
+        return False
+    some = np.arange(0, len(fit), 1 + len(fit) // POLLED_SPIKES)
+    picks = np.equal.outer(np.arange(model.pull.size), some * model.width) * 1.0
+    variances = std**2 * (picks * solve(picks)).sum(0)
+    return bool(np.mean(model.size[some] ** 2 < LOOSE_ERRORS**2 * variances) > 0.5)
+
+
+def _gram_solver(model: Quadratic, ridge: float) -> Callable[[Array], Array] | None:
+    blocks = np.tile(ridge * np.eye(model.width), (len(model.x), 1, 1))
+    return factor(model.hessian(blocks), np.ones(model.pull.size, bool))
 
 
 def _is_smooth_row(scene: Scene, fit: Fit, std: float) -> bool:
@@ -75,8 +100,7 @@ def _has_background(scene: Scene, noise: NoiseModel, fit: Fit, residual: Samples
     gram, pull = (shapes.conj() @ shapes.T).real, (shapes.conj() @ residual.values).real
     if len(fit):
         model = Quadratic(residual, fit.x, fit.c, scene.region)
-        ridge = np.tile(RIDGE * np.eye(model.width), (len(fit), 1, 1))
-        solve = factor(model.hessian(ridge), np.ones(model.pull.size, bool))
+        solve = _gram_solver(model, RIDGE)
         if solve is None:
             return False
         cross = np.array([model.pull_of(Samples(scene.operator, row)).ravel() for row in shapes])

@@ -26,10 +26,13 @@ METHOD_NAMES = {
 }
 # The values of `misfit`.
 SWARM = "most spikes crowd together, as if the kernel were too narrow or wide, or a background left"
+IMITATION = "most spikes crowd together, and seem to imitate a background or another kernel"
 BACKGROUND = "a smooth background is left in the data, which spikes may imitate"
 NOT_WHITE = "the residual is not white noise, and may hold more spikes"
 TOO_MANY = "there are more spikes than the data determine"
 UNEXPLAINED = "the spikes found do not reproduce these noiseless data"
+# A true cluster is a swarm too, and shot noise is not white. These leave no such excuse.
+UNRELIABLE = (IMITATION, BACKGROUND, TOO_MANY, UNEXPLAINED)
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -158,7 +161,7 @@ class DeferredRecovery(OnGridRecovery):
     settled = _deferred("settled")
     background = _deferred("background")
     misfit: Any = cached_property(lambda self: self._estimated["judge"]())
-    swarm: Any = cached_property(lambda self: self.misfit == SWARM)
+    swarm: Any = cached_property(lambda self: self.misfit in (SWARM, IMITATION))
 
     def __init__(self, **known: Any) -> None:
         vars(self).update(known)

@@ -115,6 +115,29 @@ def test_an_unconverged_solver_exits_3_and_warns_in_a_line(certify, signal, recw
     assert run.err.startswith("certify: warning: ")
 
 
+@pytest.mark.parametrize("method", ["sr-lasso", "cblasso"])
+@pytest.mark.parametrize(
+    ("positions", "sigma", "slope", "std", "status"),
+    [
+        (40 + 4.0 * np.arange(8), 2, 0, 0, 0),
+        (40 + 3.2 * np.arange(4), 2, 0, 1e-3, 0),
+        ([20, 50, 70, 100], 1.6, 0, 0.01, 3),
+        ([20, 50, 70, 100], 2, 0.03, 0.01, 3),
+        ([20, 50, 70, 100], 2, 0.3, 0.01, 3),
+    ],
+    ids=["noiseless cluster", "noisy cluster", "wrong kernel", "faint slope", "slope"],
+)
+def test_an_imitation_exits_3_and_a_true_cluster_0(
+    certify, positions, sigma, slope, std, status, method
+):
+    y = ct.GaussianBlur(np.arange(120), sigma).measure(ct.Spikes(positions))
+    np.save("y.npy", y + np.linspace(0, slope, 120) + np.random.default_rng(0).normal(0, std, 120))
+    run = certify(f"recover y.npy --gaussian-blur 2 --method {method} --json --output s.csv")
+    assert run.json["misfit"]
+    assert run.status == status
+    assert (len(read_spikes("s.csv")) == len(positions)) == (status == 0)
+
+
 def test_output_is_never_an_input(certify, signal):
     before = Path("y.csv").read_bytes()
     os.symlink("y.csv", "soft.csv")
