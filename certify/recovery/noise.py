@@ -62,10 +62,18 @@ def _quantile_std(values: Array, parts: int) -> float:
     return float(quantile / math.sqrt(special.chdtri(parts, 1 - QUIET_SHARE)))
 
 
-def hidden_noise_std(residual: Signal, model: NoiseModel, std: float) -> float | None:
-    """Return a bound on the noise under a residual of deviation `std`, if it is far from white."""
+def hidden_noise_std(
+    residual: Signal, model: NoiseModel, std: float, share: float = MASKED_SHARE
+) -> float | None:
+    """Return a bound on the noise under a residual of deviation `std`, if below `share` of it."""
     if not isinstance(residual, Samples) or len(residual.values) < LEAST_SAMPLES:
         return None
+    if residual not in model.bounds:
+        model.bounds[residual] = _noise_bound(residual, model)
+    return model.bounds[residual] if model.bounds[residual] < share * std else None
+
+
+def _noise_bound(residual: Samples, model: NoiseModel) -> float:
     values, operator = (
         residual.values.real if model.mirrored else residual.values,
         residual.operator,
@@ -78,5 +86,4 @@ def hidden_noise_std(residual: Signal, model: NoiseModel, std: float) -> float |
         hankel = np.lib.stride_tricks.sliding_window_view(values, rows)
         low = np.linalg.svd(hankel, compute_uv=False)[-max(2, rows // 5)]
         quiet = min(quiet, HANKEL_CAUTION * low / math.sqrt(2 * rows))
-    quiet *= model.copies  # real numbers in disguise are small more often
-    return quiet if quiet < MASKED_SHARE * std else None
+    return quiet * model.copies  # real numbers in disguise are small more often

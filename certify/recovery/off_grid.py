@@ -177,7 +177,8 @@ def _result(
     raw, operator = solution.fit, problem.scan.operator
     status = "regular" if len(raw) else "empty"
     if len(raw) and method != "blasso" and is_exact(raw):
-        status = "exact" if problem.determines(fit) else "overfitting"
+        # With noise, few spikes may be a good estimate while `raw` still needs many.
+        status = "exact" if problem.determines(fit if is_exact(fit) else raw) else "overfitting"
     if status in ("exact", "overfitting"):
         rms = 0.0
         kept = np.abs(raw.c) > VANISHING * problem.data.norm

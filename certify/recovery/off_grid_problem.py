@@ -41,6 +41,9 @@ LEAST_LEVEL, LEAST_KERNEL_LEVEL = 1e-6, 1e-5
 FIRST_NOISELESS_LEVEL = 1e-2
 # CBLasso's λ for noiseless data: below λ_min for up to a million separated spikes.
 NOISELESS_LAM = 1e-3
+# More spikes are sought if part of the residual is below this share of its deviation, or if
+# shrinking those found, and this many more, would take the last share of ‖r‖².
+SUSPECT_SHARE, UNSEEN_SPIKES, CROWDED_SHARE = 0.7, 3, 0.5
 # A lower λ is kept if it leaves less than this share of the noise's deviation.
 UNMASKED_SHARE = 0.8
 # A spike whose loss changes the fit by less than this share of the data is rounding error.
@@ -195,32 +198,41 @@ class Problem:
     def pilot(self) -> tuple[float, Solution, float]:
         """CBLasso's default λ, its solution, and the noise's deviation.
 
-        At the Rice bound, more than about 1/λ² equal spikes pass one another off as noise. The
-        residual is then far from white, and λ is lowered to suit the noise that lies under it.
+        At the Rice bound, shrinking s spikes takes the share sλ² of ‖r‖², which hides weaker ones,
+        and more than 1/λ² equal spikes pass one another off as noise. Where either may have
+        happened, the search goes on, and λ is lowered to suit the noise that it leaves.
         """
         lam, solution = self.rice, self.cblasso(self.rice)
         fit = self.estimate(solution)
-        quiet = self._hidden_std(fit)
-        if quiet is not None and not self._is_carpet(fit):
-            trial = self._searched(quiet)
-            # Rounding, or a background that the atoms cannot fit, also leaves quiet parts.
-            if self.std(trial) < UNMASKED_SHARE * self.std(fit) and not self._is_carpet(trial):
-                fit, (lam, solution) = trial, self.matched(self.std(trial), False)
-                self._estimates[solution.fit] = fit
+        std, quiet = self.std(fit), self._hidden_std(fit, SUSPECT_SHARE)
+        crowded = std > 0 and (len(fit) + UNSEEN_SPIKES) * lam**2 > CROWDED_SHARE
+        if (quiet is None and not crowded) or self._is_carpet(fit):
+            return lam, solution, std
+        trial = self._searched(fit if quiet is None else self._rough(quiet))
+        # Rounding, or a background that the atoms cannot fit, also leaves quiet parts.
+        better = self.std(trial) < UNMASKED_SHARE * std or (crowded and 0 < len(fit) < len(trial))
+        if better and not self._is_carpet(trial):
+            fit, (lam, solution) = trial, self.matched(self.std(trial), False)
+            self._estimates[solution.fit] = fit
         return lam, solution, self.std(fit)
 
-    def _searched(self, quiet: float) -> Fit:
-        """Return the fit that the search of the grid methods finds, for noise about `quiet`."""
-        level, model = max(self.level(quiet, False), FIRST_LAM_SHARE * self.top), self.noise
+    def _rough(self, std: float) -> Fit:
+        """Return the start that the grid methods would take, for noise of about this deviation."""
+        level = max(self.level(std, False), FIRST_LAM_SHARE * self.top)
         raw = self.blasso(level, tol=FIRST_TOL).fit.spikes()
+        return merged(self.scene, self.data, raw, FIRST_MERGE, 0.0)
+
+    def _searched(self, start: Fit) -> Fit:
+        """Return the fit that the search of the grid methods finds."""
+        model = self.noise
         threshold = self.deviations(True) / math.sqrt(model.copies)
         evidence = Evidence(threshold, model.size, model.unknowns, NOISE_FLOOR * self.top, None)
         polish = Polish(self.scene, evidence)
-        return polish.unmasked(polish.run(merged(self.scene, self.data, raw, FIRST_MERGE, 0.0)))
+        return polish.unmasked(polish.run(start))
 
-    def _hidden_std(self, fit: Fit) -> float | None:
+    def _hidden_std(self, fit: Fit, share: float = noise.MASKED_SHARE) -> float | None:
         std = self.std(fit)
-        return noise.hidden_noise_std(fit.residual, self.noise, std) if std > 0 else None
+        return noise.hidden_noise_std(fit.residual, self.noise, std, share) if std > 0 else None
 
     def _is_carpet(self, fit: Fit) -> bool:
         """Say whether the fit imitates a background, which a lower λ would only do more closely."""

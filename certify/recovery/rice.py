@@ -10,13 +10,14 @@ import itertools
 import math
 from collections.abc import Callable
 from functools import cached_property, partial
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy import special
 
-from certify.designs import frames
 from certify.inputs import Array
 from certify.solvers.gridless.scan import Scan
+from certify.solvers.gridless.signal import Samples
 
 # Quadrature nodes an axis, by dimension.
 NODES = {1: 37, 2: 23, 3: 7}
@@ -58,6 +59,7 @@ class NoiseModel:
         copies: How often each appears in the samples.
         mirrored: Whether the samples are real and the atoms complex.
         turns: Whether its correlation with an atom has any phase, and not only a sign.
+        bounds: The bounds on its deviation already drawn from residuals.
     """
 
     def __init__(self, scan: Scan, samples: Array | None) -> None:
@@ -72,6 +74,7 @@ class NoiseModel:
         self.size: float = count * (2 if self.turns and not self.mirrored else 1)
         self.unknowns = (d + 1 + self.turns) / (2 if self.mirrored else 1)
         self.copies = 2 if disguised else 1
+        self.bounds: WeakKeyDictionary[Samples, float] = WeakKeyDictionary()
 
     def freedom(self, spikes: int) -> float:
         """Return the degrees of freedom left after fitting this many spikes."""
@@ -117,7 +120,7 @@ class NoiseModel:
         inside, ends = np.zeros(nodes.shape), np.zeros(len(nodes))
         inside[1:-1], ends[[0, -1]] = np.diff(edges, axis=0), 0.5
         points = np.stack(np.meshgrid(*nodes.T, indexing="ij"), axis=-1)
-        metric = frames.geometry(scan.operator, points).metric
+        metric = scan.metric(points)
         volumes = np.eye(d + 1)[0]
         for count in range(1, d + 1):
             for face in map(list, itertools.combinations(range(d), count)):

@@ -195,6 +195,28 @@ def test_crowded_spikes_are_not_overfitted(seed):
     assert ct.match(result.spikes, truth, 1e-3, 1).jaccard == 1
 
 
+@pytest.mark.parametrize("method", ["blasso", "cblasso"])
+@pytest.mark.parametrize(
+    ("operator", "count"),
+    [(ct.Fourier(5), 3), (ct.Fourier(12), 6), (ct.GaussianBlur(np.linspace(0, 1, 30), 0.04), 5)],
+)
+def test_weak_spikes_of_a_short_record_are_not_counted_as_noise(operator, count, method):
+    rng = np.random.default_rng(0)
+    for _ in range(4):
+        positions = (np.arange(count) + rng.uniform(0.3, 0.7, count)) / count
+        truth = ct.Spikes(positions, np.geomspace(1, 0.2, count) * rng.choice([-1, 1], count))
+        y = operator.measure(truth) + 0.02 * noise(rng, operator.shape, operator.is_complex)
+        result = ct.recover(operator, y, method=method, false_alarm=0.01)
+        assert ct.match(result.spikes, truth, 0.02).jaccard == 1
+        assert result.noise_std == pytest.approx(0.02, rel=0.6)
+
+
+def test_noiseless_spikes_that_the_data_cannot_determine_are_flagged():
+    rng = np.random.default_rng(0)
+    truth = ct.Spikes(rng.random(20), noise(rng, (20,)))
+    assert "more spikes than" in ct.recover(ct.Fourier(5), truth, method="bme").misfit
+
+
 @pytest.mark.parametrize(("length", "height"), [(1e9, 1e-9), (1e-9, 1e9)])
 def test_units_do_not_matter(length, height):
     y = BLUR.measure(SCENES["blur"][1]) + 0.02 * np.random.default_rng(0).normal(size=60)
