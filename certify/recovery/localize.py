@@ -205,7 +205,7 @@ def _summary(scene: Scene, raw: detection.Detections, first: int) -> dict[str, A
 
 
 def _within(positions: Array, bounds: Array) -> Array:
-    return ((positions >= bounds[:, 0]) & (positions < bounds[:, 1])).all(1)
+    return np.all((positions >= bounds[:, 0]) & (positions < bounds[:, 1]), axis=1)
 
 
 def _reported(
