@@ -51,15 +51,14 @@ def misfit(scene: Scene, noise: NoiseModel, fit: Fit, noiseless: bool) -> str | 
     own_error = scene.operator.accuracy * np.abs(fit.data.values).max()
     std = noise.std(residual.norm, len(fit))
     noisy = std > own_error and not is_exact(fit)
+    real = not scene.operator.is_complex  # a background is no row of waves
     if scene.is_swarm(fit.x) or (noisy and scene.is_swarm(fit.x, TIGHT_COUNT, TIGHT_REACH)):
-        carpet = noisy and scene.is_carpet(len(fit) / CARPET_SHARE)
+        carpet = noisy and real and scene.is_carpet(len(fit) / CARPET_SHARE)
         loose = _is_loose(scene, fit, std) or (carpet and _is_smooth_row(scene, fit, std))
         return IMITATION if loose else SWARM
     if not noisy:
         return None
-    if not scene.operator.is_complex and (
-        _is_smooth_row(scene, fit, std) or _has_background(scene, noise, fit, residual)
-    ):
+    if real and (_is_smooth_row(scene, fit, std) or _has_background(scene, noise, fit, residual)):
         return BACKGROUND
     few = noise.freedom(len(fit)) > LEAST_FREE_SHARE * noise.size
     masked = few and hidden_noise_std(residual, noise, std) is not None

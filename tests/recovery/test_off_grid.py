@@ -13,6 +13,7 @@ from scipy.special import gammaln
 
 import certify as ct
 from certify.recovery.feasibility import prove_feasible
+from certify.recovery.result import UNRELIABLE
 
 CASES = json.loads((Path(__file__).parents[1] / "cases" / "off_grid.json").read_text())
 DEMO = ct.Spikes([0.5 - 3 / 80, 0.5, 0.5 + 6 / 80], [1, 1, -1])
@@ -209,6 +210,15 @@ def test_weak_spikes_of_a_short_record_are_not_counted_as_noise(operator, count,
         result = ct.recover(operator, y, method=method, false_alarm=0.01)
         assert ct.match(result.spikes, truth, 0.02).jaccard == 1
         assert result.noise_std == pytest.approx(0.02, rel=0.6)
+
+
+def test_a_multiplet_of_sharp_lines_is_no_imitation():
+    operator = ct.DampedLines(256)
+    truth = ct.Spikes(np.c_[0.02 * np.arange(10), np.full(10, 0.005)])
+    y = operator.measure(truth) + 0.1 * noise(np.random.default_rng(0), (256,))
+    result = ct.recover(operator, y, method="cblasso", false_alarm=0.01)
+    assert ct.match(result.spikes, truth, 0.002).jaccard == 1
+    assert result.misfit not in UNRELIABLE
 
 
 def test_noiseless_spikes_that_the_data_cannot_determine_are_flagged():
