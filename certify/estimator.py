@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from certify import inputs
+from certify.errors import InputError
 from certify.inputs import Array
 from certify.solvers.group_lasso import group_lasso
 
@@ -50,7 +51,7 @@ class GroupLasso(RegressorMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Fit to a dense or sparse X and a vector y."""
-        X, y = validate_data(self, X, y, accept_sparse="csc", dtype=float, y_numeric=True)
+        X, y = self._validated(X, y, accept_sparse="csc", dtype=float, y_numeric=True)
         y = inputs.reals(y, "y")
         lam = len(y) * inputs.positive(self.alpha, "alpha")
         means, level = np.zeros(X.shape[1]), 0.0
@@ -69,8 +70,14 @@ class GroupLasso(RegressorMixin, BaseEstimator):
     def predict(self, X: Any) -> Array:
         """Return Xz + b."""
         check_is_fitted(self)
-        X = validate_data(self, X, accept_sparse=("csr", "csc"), reset=False)
+        X = self._validated(X, accept_sparse=("csr", "csc"), reset=False)
         return X @ self.coef_ + self.intercept_
+
+    def _validated(self, *data: Any, **options: Any) -> Any:
+        try:
+            return validate_data(self, *data, **options)
+        except ValueError as error:
+            raise InputError(str(error)) from None
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -38,3 +38,8 @@ def test_alpha_is_lam_over_the_number_of_samples(data):
     solution = ct.group_lasso(matrix, y, 0.3 * 40, labels)
     np.testing.assert_allclose(model.coef_, solution.coef)
     assert GroupLasso(0.3, labels).fit(matrix, y).active_groups_.tolist() == ["a"]
+
+
+def test_bad_data_raise_input_error():
+    with pytest.raises(ct.InputError, match="NaN"):
+        ct.GroupLasso().fit([[1.0], [np.nan]], [1, 2])

@@ -1,6 +1,5 @@
 """What `check` returns."""
 
-import warnings
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +10,7 @@ from certify import arithmetic, inputs
 from certify.certificates.case import Case, Noise, dual_vector
 from certify.certificates.functions import user_points, user_values
 from certify.display import Result, point
-from certify.errors import ConvergenceWarning, InputError
+from certify.errors import InputError, warn_short
 from certify.inputs import Array
 from certify.solvers.group_lasso import GroupLassoSolution
 
@@ -155,7 +154,7 @@ class Report(Result):
         solution = self._case.solve(data, lam, SOLVE_OPTIMALITY)
         if not solution.converged:
             message = f"the solver stopped at a relative gap of {solution.gap:.2g}"
-            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+            warn_short(message)
         return solution
 
     def worst_noise(self) -> Array:

@@ -1,7 +1,6 @@
 """From camera frames to emitters."""
 
 import math
-import warnings
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from certify import inputs
 from certify.display import progress_bar
-from certify.errors import ConvergenceWarning, InputError
+from certify.errors import InputError, warn_short
 from certify.inputs import Array
 from certify.model.grid import Grid
 from certify.model.measured_psf import MeasuredPSF
@@ -101,7 +100,7 @@ def localize(
     patches = found["patches"] + [0, *seen[:, 0]]
     gap = float(found["gap"].max())
     if gap > detection.TOLERANCE:
-        warnings.warn(f"SR-Lasso stopped at a gap of {gap:.2g}", ConvergenceWarning, stacklevel=2)
+        warn_short(f"SR-Lasso stopped at a gap of {gap:.2g}")
     cells = np.maximum(np.ceil(np.diff(seen)[:, 0] / detector.step), 2)
     return Localization(
         spikes=spikes,

@@ -1,13 +1,12 @@
 """`recover` for BLASSO, CBLasso and the Beurling minimal extrapolation."""
 
 import math
-import warnings
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from certify import inputs
-from certify.errors import ConvergenceWarning, InputError
+from certify.errors import InputError, warn_short
 from certify.model.grid import Grid
 from certify.model.operator import Operator
 from certify.model.spikes import Spikes
@@ -101,7 +100,7 @@ def lam_min(operator: Operator, y: ArrayLike | Spikes, grid: Grid | None = None)
     if not problem.top:
         return 0.0
     solution = problem.cblasso(0.0)
-    _warn_if_short(solution, problem.tol, stacklevel=3)
+    _warn_if_short(solution, problem.tol)
     # ‖p‖ errs in proportion to the level, and the gap only to its square.
     solution = problem.blasso(min(solution.level, problem.least_level), solution.fit)
     return solution.bound / solution.residual.norm
@@ -152,14 +151,14 @@ def _closed(operator: Operator, grid: Grid) -> Grid:
     return Grid(grid.start, stop, count, rounds | grid.periodic)
 
 
-def _warn_if_short(solution: Solution, tol: float, stacklevel: int) -> None:
+def _warn_if_short(solution: Solution, tol: float) -> None:
     if math.isinf(solution.gap):
         why = "no measure on the region was found to fit the data exactly: use a larger λ"
     elif solution.gap > tol:
         why = f"the solver stopped at a relative gap of {solution.gap:.2g}: raise λ or tol"
     else:
         return
-    warnings.warn(why, ConvergenceWarning, stacklevel=stacklevel)
+    warn_short(why)
 
 
 def _result(
@@ -173,7 +172,7 @@ def _result(
     doubt: str | None,
     rigorous: bool,
 ) -> OffGridRecovery:
-    _warn_if_short(solution, problem.tol, stacklevel=5)
+    _warn_if_short(solution, problem.tol)
     raw, operator = solution.fit, problem.scan.operator
     status = "regular" if len(raw) else "empty"
     if len(raw) and method != "blasso" and is_exact(raw):

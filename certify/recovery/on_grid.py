@@ -1,7 +1,6 @@
 """`recover` for SR-Lasso, the Lasso and C-BP."""
 
 import math
-import warnings
 from functools import cache, partial
 from typing import Any
 
@@ -9,7 +8,7 @@ import numpy as np
 
 from certify.designs.grid_design import GridDesign
 from certify.display import point
-from certify.errors import ConvergenceWarning, InputError
+from certify.errors import InputError, warn_short
 from certify.inputs import Array
 from certify.model.spikes import Spikes
 from certify.recovery.estimate import Estimator, Found
@@ -46,11 +45,9 @@ def recover_on_grid(
         lam, start = _chosen_lam(estimator, found) or 1.0, None if found.background else rough()
     solution = minimize(design, estimator.observation, lam, tol=tol, start=start)
     if not solution.converged:
-        warnings.warn(
+        warn_short(
             f"the solver stopped at a relative gap of {solution.gap:.2g}, above "
-            f"tol = {tol:g}: raise λ or tol",
-            ConvergenceWarning,
-            stacklevel=4,
+            f"tol = {tol:g}: raise λ or tol"
         )
     raw, taus = read_spikes(design, solution.coef), design.tau.tolist()
     return DeferredRecovery(

@@ -1,7 +1,6 @@
 """The lines of a regularly sampled signal."""
 
 import math
-import warnings
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -10,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from certify import inputs
 from certify.display import Result
-from certify.errors import ConvergenceWarning, InputError
+from certify.errors import InputError, warn_short
 from certify.inputs import Array
 from certify.model.damped import DampedLines
 from certify.model.lines import Lines
@@ -149,11 +148,7 @@ def line_spectrum(
     model = NoiseModel(scan, samples)
     fit, converged = _search(scan, model, samples, noise.false_alarm_rate(false_alarm))
     if not converged:
-        warnings.warn(
-            f"the search stopped at {len(fit)} lines, with more in the residual",
-            ConvergenceWarning,
-            stacklevel=2,
-        )
+        warn_short(f"the search stopped at {len(fit)} lines, with more in the residual")
     std = model.std(fit.residual.norm, len(fit))
     f, d = fit.x[:, 0], fit.x[:, 1] if damped else np.zeros(len(fit))
     a, size = fit.amplitudes, np.abs(fit.c)

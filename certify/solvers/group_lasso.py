@@ -1,6 +1,5 @@
 """The group Lasso: its public verbs and their result."""
 
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +10,7 @@ from certify.designs.base import Design, Observation
 from certify.designs.groups import as_groups
 from certify.designs.matrix import as_design
 from certify.display import Result
-from certify.errors import ConvergenceWarning, InputError
+from certify.errors import InputError, warn_short
 from certify.inputs import Array
 from certify.solvers.grouped.descent import Descent
 from certify.solvers.grouped.path import follow
@@ -219,9 +218,7 @@ def _warn_if_short(solutions: list[GroupLassoSolution], tol: float) -> None:
     if short:
         worst = max(short, key=lambda solution: solution.gap)
         others = f" and {len(short) - 1} other λ" * (len(short) > 1)
-        warnings.warn(
+        warn_short(
             f"the group Lasso stopped at a relative gap of {worst.gap:.2g}, above tol = {tol:g}, "
-            f"at λ = {worst.lam:g}{others}: raise λ or tol",
-            ConvergenceWarning,
-            stacklevel=4,  # past the verb and its `one_thread`
+            f"at λ = {worst.lam:g}{others}: raise λ or tol"
         )

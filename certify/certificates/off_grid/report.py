@@ -1,6 +1,5 @@
 """What `check(method="blasso")` returns."""
 
-import warnings
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -12,7 +11,7 @@ from certify.certificates.off_grid.confirmation import SOLVER_GAP, minimiser
 from certify.certificates.off_grid.vanishing import vanishing
 from certify.certificates.report import VERDICTS, Condition
 from certify.display import Result
-from certify.errors import ConvergenceWarning, InputError
+from certify.errors import InputError, warn_short
 from certify.inputs import Array
 from certify.model.operator import Operator
 from certify.model.spikes import Spikes
@@ -90,9 +89,7 @@ class OffGridReport(Result):
         scan = Scan(self.operator, Region.of(self.operator, self.region))
         spikes, gap = minimiser(scan, self.spikes, inputs.positive(lam, "lam"))
         if gap > 100 * SOLVER_GAP:
-            warnings.warn(
-                f"the solver stopped at a gap of {gap:.2g}", ConvergenceWarning, stacklevel=2
-            )
+            warn_short(f"the solver stopped at a gap of {gap:.2g}")
         return spikes
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
