@@ -23,6 +23,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             warnings.catch_warnings(record=True) as heard,  # an error replaces them
             certify.make_context("certify", words) as context,
         ):
+            warnings.simplefilter("ignore", DeprecationWarning)  # libraries' words to each other
             status = int(certify.invoke(context) or YES)
         for message in dict.fromkeys(str(warning.message) for warning in heard):
             _say(f"warning: {message}")
