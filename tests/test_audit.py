@@ -13,6 +13,18 @@ def test_random_problems_agree_with_mpmath_and_the_full_solver(seed):
     assert not findings.tally["Undecided"]
 
 
+def test_blasso_keeps_its_margins_digits_where_a_search_in_balls_costs_too_much():
+    findings = audit(813_131)
+    assert findings.faults == []
+    assert findings.compared["|η_V| at its worst point"] == 1
+
+
+def test_a_window_below_the_solvers_reach_is_judged_under_noise_in_120_digits():
+    findings = audit(809_767)
+    assert findings.faults == []
+    assert findings.compared["120 digits under the worst noise"] > 0
+
+
 def nudged_margin(report):
     return replace(report, ic=replace(report.ic, margin=report.ic.margin * 1.0001))
 
@@ -25,11 +37,16 @@ def shrunken_window(report):
     return replace(report, windows=tuple((low, 0.99 * high) for low, high in report.windows))
 
 
+def overstated_radius(report):
+    return replace(report, noise_radius=2 * report.breaking_noise)
+
+
 @pytest.mark.parametrize(
     ("seed", "spoil", "comparison"),
     [
         (500_005, nudged_margin, "(IC) margin"),
         (500_005, shrunken_window, "beside a window's edge"),
+        (809_767, overstated_radius, "120 digits under the worst noise"),
         (500_008, nudged_margin, "|η_V| at its worst point"),
         (500_008, overlooked_peak, "sup |η_V|"),
     ],

@@ -27,44 +27,42 @@ def compare(findings, problem, report, rng):
         findings.expect_condition("(N) margin", report.nullspace, truth.nullspace_margin())
     if report.recoverable is None or not report.lam_max:
         return
-    expect_noiseless = partial(expect_support_at, findings, report, Optimality(truth))
+    expect_support = partial(expect_support_at, findings, report, Optimality(truth))
     for lam in report.lam_max * rng.uniform(0.05, 1, 4) ** [1, 1, 2, 4]:
-        expect_noiseless("at a random λ", lam)
+        expect_support("at a random λ", lam)
     for low, high in report.windows:
         for edge in (low, high):
             step = 1e-3 * min(high - low, edge or high)
             for lam in (edge - step, edge + step)[edge == 0 :]:
-                expect_noiseless("beside a window's edge", lam)
+                expect_support("beside a window's edge", lam)
     if report.breaking_noise:
         findings.expect("the radius is not broken", report.breaking_noise >= report.noise_radius)
         for noise in (0.999 * report.noise_radius, 1.0001 * report.breaking_noise):
-            expect_support_under(findings, report, noise)
+            expect_support("under the worst noise", report.lam, noise)
     if variant := draw(rng, VARIANTS):
         with suppress(reference.Singular):
             variant(findings, problem, report, truth, rng)
 
 
-def predicts(report, lam):
-    return any(low < lam < high for low, high in report.windows)
-
-
-def expect_support_at(findings, report, optimality, where, lam):
-    """Hold the windows against the full solver; where it cannot tell or differs, against mpmath."""
-    judge, found = "solver", solver_verdict(report, report.solve(lam), lam)
-    if found != predicts(report, lam):
+def expect_support_at(findings, report, optimality, where, lam, noise=0.0):
+    """Hold the report against the full solver; where it cannot tell or differs, against mpmath."""
+    predicted = any(low < lam < high for low, high in report.windows)
+    predicted &= not noise or noise <= report.noise_radius
+    judge, found = "solver", solver_verdict(report, report.solve(lam, noise=noise), lam)
+    if found != predicted:
         with suppress(reference.Singular):
-            if (precise := optimality.support_is_right(lam)) is not None:
+            added = noise * worst_correlations(report) if noise else None
+            if (precise := optimality.support_is_right(lam, added)) is not None:
                 findings.compared["120 digits overrule the solver"] += found is (not precise)
                 judge, found = "120 digits", precise
     if found is not None:
-        findings.expect(f"{judge} {where}", found == predicts(report, lam), f"λ = {lam}: {found}")
+        findings.expect(f"{judge} {where}", found == predicted, f"λ = {lam}, ‖w‖ = {noise}")
 
 
-def expect_support_under(findings, report, noise):
-    found = solver_verdict(report, report.solve(noise=noise), report.lam)
-    if found is not None:
-        agrees = found == (noise <= report.noise_radius)
-        findings.expect("solver under the worst noise", agrees, f"noise {noise}: {found}")
+def worst_correlations(report):
+    """Return Γ*w for the worst unit noise w: make it drown the data, and λ keep z at 0."""
+    norm = 1e17 * report.lam_max
+    return report.solve(1e3 * norm, noise=norm).correlations / norm
 
 
 def solver_verdict(report, solution, lam):

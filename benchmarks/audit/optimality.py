@@ -37,9 +37,15 @@ class Optimality:
             data = np.stack([real(data), imag(data)], -1).reshape(len(data), -1)
         return real(cross).reshape(*data.shape, -1), real(data)
 
-    def support_is_right(self, lam):
-        """Return None where Newton's method finds no minimiser that keeps every spike."""
+    def support_is_right(self, lam, added=None):
+        """Return None where Newton's method finds no minimiser that keeps every spike.
+
+        `added` is Γ*w in floats, for a noise w in the data.
+        """
         (cross, data), cells, lam = self._products, self.truth.cells, exact([lam])[0]
+        if added is not None:
+            parts = added.astype(complex).view(float) if data.size > added.size else added.real
+            data = data + exact(parts).reshape(data.shape)
         minimise = _nonnegative if self.truth.is_cbp else _all_groups
         z = minimise(cross[cells].reshape(-1, cross.shape[-1]), data[cells], lam)
         if z is None:

@@ -98,8 +98,8 @@ def solve(matrix: Array, right: Array, enclose: bool = True) -> Array:
 def matrix_sqrt(matrix: Array) -> Array:
     """Enclose the symmetric square roots of a stack of real positive definite matrices.
 
-    Denman and Beavers' iteration gives a positive definite R with R² ≈ A. The square root is
-    operator monotone, so ‖R − √A‖ ≤ √‖R² − A‖.
+    Denman and Beavers' iteration gives a positive definite R with R² ≈ A. The error E = R − √A
+    solves RE + E√A = R² − A, so ‖E‖ ≤ ‖R⁻¹‖‖R² − A‖ in Frobenius' norm.
     """
     identity = from_decimal(np.broadcast_to(np.eye(matrix.shape[-1]), matrix.shape))
     with precision(2 * bits()):
@@ -113,5 +113,6 @@ def matrix_sqrt(matrix: Array) -> Array:
             if (abs(root - previous) < arb(2) ** (-bits() // 2)).all():
                 break
         root = scale * (root + root.swapaxes(-1, -2)) / 2
-        error = clipped_sqrt(abs(root @ root - matrix).sum((-1, -2), keepdims=True))
+        defect, inverse = root @ root - matrix, solve(root, identity)
+        error = math.prod(abs(part).sum((-1, -2), keepdims=True) for part in (defect, inverse))
     return root + error * arb(0, 1)

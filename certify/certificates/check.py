@@ -11,7 +11,12 @@ from certify.certificates import conditions, outcome
 from certify.certificates.analysis import LARGEST_MISS, Analysis
 from certify.certificates.batch import best_placement
 from certify.certificates.case import Case, dual_vector
-from certify.certificates.ladder import DIGITS_BUDGET
+from certify.certificates.ladder import (
+    DIGITS_BUDGET,
+    EDGE_ACCURACY,
+    MARGIN_ACCURACY,
+    VALUE_ACCURACY,
+)
 from certify.certificates.outcome import Outcome
 from certify.certificates.report import Condition, Report, position
 from certify.certificates.windows import LARGEST_BLUR
@@ -27,9 +32,6 @@ if TYPE_CHECKING:
     from certify.certificates.off_grid.report import OffGridReport
 
 FRAGILE_SHARE = 0.05
-# Precision is also raised, where that is cheap, until the error bounds fall below these. The
-# bounds are a hundred times the errors or more.
-VALUE_ACCURACY, MARGIN_ACCURACY, EDGE_ACCURACY = 1e-9, 1e-6, 1e-6
 
 
 @overload

@@ -20,6 +20,9 @@ MAX_COEFFICIENTS = 2000
 # Operations on balls, at about a microsecond each, spent to reach a verdict or only more digits.
 VERDICT_BUDGET = 200_000_000
 DIGITS_BUDGET = 5_000_000
+# Precision is also raised, where that is cheap, until the error bounds fall below these. The
+# bounds are a hundred times the errors or more.
+VALUE_ACCURACY, MARGIN_ACCURACY, EDGE_ACCURACY = 1e-9, 1e-6, 1e-6
 PROBES_A_SEARCH = 150
 # Entries of Γ_I*Γ held at once. The windows make many passes, and want more rows a pass.
 CERTIFICATE_ENTRIES = 2**20

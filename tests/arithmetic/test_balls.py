@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from flint import arb
 
 from certify import arithmetic
 
@@ -19,6 +20,18 @@ def test_the_matrix_root_encloses_the_true_one():
             ball.contains(int(entry)) for ball, entry in zip(found.flat, root.flat, strict=True)
         )
         assert arithmetic.radius(found).max() < 1e-30
+
+
+@pytest.mark.parametrize("unit", [1, 10**4])
+def test_the_matrix_root_of_a_ball_holds_every_members_root_and_keeps_its_digits(unit):
+    root = np.array([[3 * unit, 1], [1, 2]])
+    with arithmetic.precision(128) as lift:
+        blur = arb(0, 1e-25 * unit)
+        found = arithmetic.matrix_sqrt(lift(root @ root)[None] + 10 * blur)[0]
+        for move in ([[1, 0], [0, 0]], [[0, 1], [1, 0]], [[0, 0], [0, -unit]]):
+            member = lift(root) + lift(np.array(move) * 1e-25)  # its square is in the ball
+            assert all(map(arb.contains, found.flat, member.flat))
+        assert arithmetic.radius(found).max() < 1e-23 * unit
 
 
 def test_a_singular_system_gives_nan_in_its_own_row_only():

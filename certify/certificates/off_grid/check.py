@@ -1,5 +1,6 @@
 """The verdict on BLASSO, at the first precision that decides it."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +9,13 @@ from certify import inputs
 from certify.arithmetic import FLOAT_BITS, to_float
 from certify.certificates.analysis import DECISIVE_SHARE
 from certify.certificates.conditions import PRECISIONS
-from certify.certificates.ladder import DIGITS_BUDGET, MAX_COEFFICIENTS, VERDICT_BUDGET
+from certify.certificates.ladder import (
+    DIGITS_BUDGET,
+    MARGIN_ACCURACY,
+    MAX_COEFFICIENTS,
+    VALUE_ACCURACY,
+    VERDICT_BUDGET,
+)
 from certify.certificates.off_grid.confirmation import confirm
 from certify.certificates.off_grid.region import region_of
 from certify.certificates.off_grid.report import OffGridReport
@@ -28,8 +35,6 @@ from certify.solvers.gridless.signal import signal
 from certify.solvers.gridless.sliding import peaks_of
 from certify.threads import one_thread
 
-# The bound on the error of η_V that is sought where bits come cheap.
-ETA_ACCURACY = 1e-9
 # In several dimensions the search climbs in float64, and cannot see a ridge flatter than this.
 LEAST_CURVATURE = 1e-7
 # With more unknowns than measurements, |η_V| may be constant. A curvature that is 0 this accurately
@@ -69,6 +74,7 @@ def check_off_grid(
             top, curvature = summit(certificate, scan), _curvature(certificate)
             if not is_last and not (top.sure and (curvature.holds is not None or top.margin <= 0)):
                 continue
+            top = _sharpened(top, certificate, spikes)
             is_flat = operator.dimension > 1 and 0 < curvature.margin < LEAST_CURVATURE
             complete = closed and not is_flat and not has_aliases(certificate, region)
             ic, notes = _ic(top, curvature, complete), tuple[str, ...]()
@@ -107,7 +113,22 @@ def _effort(operator: Operator, spikes: int, rigorous: bool) -> tuple[tuple[int,
     if rigorous and work + 500 * samples**2 > 10 * VERDICT_BUDGET:
         raise InputError("this problem is too large to prove in ball arithmetic")
     precisions = PRECISIONS[rigorous:] if rigorous or work < VERDICT_BUDGET else PRECISIONS[:1]
-    return precisions, ETA_ACCURACY if work < DIGITS_BUDGET else LARGEST_ERROR
+    return precisions, VALUE_ACCURACY if work < DIGITS_BUDGET else LARGEST_ERROR
+
+
+def _sharpened(top: Summit, certificate: Vanishing, spikes: Spikes) -> Summit:
+    """Return the summit with its height in balls: one point is cheap even where a search is not."""
+    operator, unknowns = certificate.p.operator, spikes.points.size + 2 * len(spikes)
+    work = unknowns**2 * (unknowns + math.prod(operator.shape or ()))
+    wanted, error = MARGIN_ACCURACY * abs(top.margin), certificate.error
+    if top.where is None or not top.sure or error <= wanted or work > DIGITS_BUDGET:
+        return top
+    for bits in PRECISIONS[PRECISIONS.index(certificate.bits) + 1 :]:
+        with vanishing(operator, spikes, bits) as precise:
+            (margin,), (error,) = precise.margins(top.where[None])
+        if error <= wanted:
+            return replace(top, margin=float(margin))
+    return top
 
 
 def _curvature(certificate: Vanishing) -> Condition:
