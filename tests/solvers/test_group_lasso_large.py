@@ -6,7 +6,8 @@ from scipy import sparse
 
 import certify as ct
 from certify.designs.matrix import as_design
-from certify.solvers.grouped import restricted
+from certify.solvers.grouped import descent, restricted
+from tests.group_problems import draw, lam_max
 
 
 def true_gap(matrix, y, lam, size, z, nonnegative=False):
@@ -101,3 +102,23 @@ def test_a_working_set_past_the_limit_is_refused():
     n = int(restricted.MAX_ENTRIES**0.5) + 1
     with pytest.raises(ct.InputError, match="too many to factor"):
         ct.group_lasso(sparse.eye_array(n), np.ones(n), 1.0, n)
+
+
+@pytest.mark.parametrize("kind", ["plain", "factors", "uneven", "complex", "zeros", "copies"])
+@pytest.mark.parametrize("groups", [1, 4])
+def test_hundreds_of_unlike_columns_in_play(kind, groups):
+    rng = np.random.default_rng(8)
+    matrix = draw(rng, 300, 800, is_complex=kind == "complex")
+    if kind == "factors":  # gradient steps overshoot
+        matrix += draw(rng, 300, 3) @ draw(rng, 3, 800)
+    if kind == "uneven":
+        matrix *= 10 ** rng.uniform(-0.5, 0.5, 800)
+    if kind == "zeros":
+        matrix[:, ::7] = 0
+    if kind == "copies":
+        matrix[:, 700:] = matrix[:, :100]
+    y = matrix[:, :240] @ draw(rng, 240)
+    lam = 0.003 * lam_max(matrix, y, groups)
+    coef = ct.group_lasso(matrix, y, lam, groups).coef
+    assert np.count_nonzero(coef) > descent.GRADIENT_COLUMNS
+    assert true_gap(matrix, y, lam, groups, coef) <= 1e-8

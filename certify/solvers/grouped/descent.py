@@ -29,6 +29,9 @@ CAUTIOUS_STAGE, BOLD_STAGE, FEW_COLUMNS = 0.1, 0.015, 500
 ROUGH_TOL = {True: 0.15, False: 0.5}
 # In the end it is solved to this share of the tolerance, which leaves the gap some room.
 INNER_TOL = 0.3
+# On more unlike columns than this, rounds of gradient steps come first. They find most of the
+# zeros, and do for the whole pass if they reach this share of its tolerance.
+GRADIENT_COLUMNS, GRADIENT_ROUNDS, GRADIENT_TOL = 200, 4, 0.15
 # Working sets with more columns are split, where the design says which groups are near.
 SPLIT_COLUMNS = 500
 
@@ -119,7 +122,12 @@ class Descent:
         if working.selection is not selection:
             return self._blocks.step(point, selection, z, stage, INNER_TOL * tol, final)
         inner = max(0 if final and stage == lam else ROUGH_TOL[coherent] * excess, INNER_TOL * tol)
-        z = working.solve(working.form(z, point.c, point.residual), z, stage, inner)
+        form, done = working.form(z, point.c, point.residual), False
+        if not coherent and len(z) > GRADIENT_COLUMNS:
+            lams, aim = np.array([stage]), GRADIENT_TOL * inner
+            (z,), (done,) = working.approach(form, z[None], lams, aim, GRADIENT_ROUNDS)
+        if not done:
+            z = working.solve(form, z, stage, inner)
         return self.problem.evaluate(selection, z, working.atoms)
 
     def _fit_unpenalised(self) -> None:

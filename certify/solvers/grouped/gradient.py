@@ -4,33 +4,32 @@ import numpy as np
 
 from certify.designs.groups import Groups
 from certify.inputs import Array
-from certify.solvers.grouped.ridge import GramForm
+from certify.solvers.grouped.ridge import Form
 
 # Optimality is measured once a round.
-STEPS_A_ROUND, MAX_ROUNDS = 4, 12
+STEPS_A_ROUND = 4
 # No step is longer than this many times that for orthogonal columns.
 LONGEST = 100
 
 
 def gradient_steps(
-    form: GramForm, start: Array, groups: Groups, bounds: Array, tol: float
+    form: Form, start: Array, groups: Groups, bounds: Array, tol: float, rounds: int
 ) -> tuple[Array, Array]:
     """Minimise ½‖y − Γz‖² + Σ boundsᵢ‖zᵢ‖ from `start`, with one problem a row.
 
     The step lengths are Barzilai and Borwein's, which need not descend. Return z, and the rows in
     which every ‖cᵢ‖/boundsᵢ is within `tol` of optimal.
     """
-    norms = np.sqrt(groups.sums(form.gram.diagonal()) / groups.sizes)
+    norms = np.sqrt(groups.sums(form.squared_norms()) / groups.sizes)
     norms[norms == 0] = 1
     scale = groups.spread(norms)
-    gram, bounds = form.gram / scale / scale[:, None], bounds / norms
-    z, c = start * scale, (form.c - (start - form.z).dot(form.gram)) / scale
+    z, c, bounds = start * scale, (form.c - form.times(start - form.z)) / scale, bounds / norms
     length = np.ones((len(z), 1))
-    for _ in range(MAX_ROUNDS):
+    for _ in range(rounds):
         for _ in range(STEPS_A_ROUND):
             taken = length
             step = _shrink(z + taken * c, groups, taken * bounds) - z
-            change = step.dot(gram)
+            change = form.times(step / scale) / scale
             z += step
             c -= change
             moved = np.vecdot(step, step) + 1e-300

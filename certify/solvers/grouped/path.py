@@ -11,6 +11,8 @@ from certify.solvers.grouped.descent import INNER_TOL, Descent
 from certify.solvers.grouped.problem import Point
 
 FIRST_BATCH, MAX_BATCH = 8, 16
+# A batch shares the cost of its gradient steps, so it can afford many.
+GRADIENT_ROUNDS = 12
 # A batch spans no more than this ratio of λ, so that its entrants can be foreseen.
 LEAST_RATIO = 0.45
 # Extrapolation amplifies errors by the sum of its weights. Beyond this, fewer points are used.
@@ -59,7 +61,7 @@ def _attempt(
     trail = [problem.expand(earlier)[selection.columns] for _, earlier in last]
     solved, done = np.tile(z, (len(lams), 1)), np.zeros(len(lams), bool)
     if not descent.entrants.coherent:
-        solved, done = working.approach(form, solved, np.array(lams), inner)
+        solved, done = working.approach(form, solved, np.array(lams), inner, GRADIENT_ROUNDS)
     for row, lam in enumerate(lams):
         if not done[row]:
             z = trail[-1]

@@ -1,9 +1,10 @@
 """The sign-constrained quadratic programme that every step of the solver reduces to."""
 
 import numpy as np
-from scipy.linalg.lapack import dposv, dpotrf, dtrtrs
+from scipy.linalg.lapack import dpotrf, dtrtrs
 
 from certify.inputs import Array
+from certify.solvers.grouped.faces import Faces
 
 # Added to a unit diagonal, in turn, until the matrix factors. It damps the step and not the
 # solution, so singular matrices (duplicate columns, more columns than rows) bias nothing.
@@ -36,22 +37,13 @@ def nonnegative_step(hessian: Array, descent: Array, x: Array, signs: Array | fl
 
 def _pivot_blocks(hessian: Array, descent: Array, x: Array) -> Array | None:
     """Guess the zeros, solve for the rest, and exchange the wrong. None if H does not factor."""
-    free = np.maximum(x, descent) > 0
+    free, faces = np.maximum(x, descent) > 0, Faces(hessian, descent, x)
     for exchanges in range(2 * MAX_EXCHANGES):
-        inside = free.nonzero()[0]
-        if len(inside) == len(x):
-            _, step, failed = dposv(hessian.T, descent, 1)
-            end = slack = x + step
-        else:
-            step, failed = x * (free - 1.0), False
-            if len(inside):
-                block = hessian.take(inside, 0).take(inside, 1)
-                target = (descent - hessian.dot(step))[inside]
-                _, step[inside], failed = dposv(block.T, target, 1, 1, 1)
-            end, slack = x + step, hessian.dot(step) - descent
-            slack[inside] = end[inside]
-        if failed:
+        step = faces.step(free)
+        if step is None:
             return None
+        end = x + step
+        slack = np.where(free, end, hessian.dot(step) - descent)
         wrong = (slack < 0).nonzero()[0]
         if not len(wrong):
             return end

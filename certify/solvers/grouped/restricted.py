@@ -87,13 +87,17 @@ class WorkingSet:
         precision = np.float32 if len(samples) >= SINGLE_ROWS else np.float64
         return SampleForm(problem.real_atoms(self.atoms), problem.real(z), samples, precision)
 
-    def approach(self, form: Form, starts: Array, lams: Array, tol: float) -> tuple[Array, Array]:
+    def approach(
+        self, form: Form, starts: Array, lams: Array, tol: float, rounds: int
+    ) -> tuple[Array, Array]:
         """Return points nearer the best, one a λ, by cheap steps; and which are within `tol`."""
         problem = self.problem
-        if problem.nonnegative or len(problem.unpenalised) or not isinstance(form, GramForm):
+        if problem.nonnegative or len(problem.unpenalised):
             return starts, np.zeros(len(lams), bool)
         bounds = lams[:, None] * self.selection.weights
-        z, solved = gradient_steps(form, problem.real(starts), self._real_groups, bounds, tol)
+        z, solved = gradient_steps(
+            form, problem.real(starts), self._real_groups, bounds, tol, rounds
+        )
         return z.view(problem.dtype), solved
 
     @property

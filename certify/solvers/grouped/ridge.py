@@ -40,6 +40,14 @@ class GramForm:
     z: Array
     c: Array
 
+    def squared_norms(self) -> Array:
+        """Return the diagonal of K."""
+        return self.gram.diagonal()
+
+    def times(self, steps: Array) -> Array:
+        """Return K·step for each row."""
+        return steps.dot(self.gram)
+
     def correlations(self, z: Array) -> Array:
         """Return Γᵀ(y − Γz)."""
         return self.c if z is self.z else self.c - self.gram.dot(z - self.z)
@@ -96,6 +104,14 @@ class SampleForm:
 
     def __post_init__(self) -> None:
         self.c, self._checked = self.atoms @ self.residual, 1.0
+
+    def squared_norms(self) -> Array:
+        """Return the diagonal of K = ΓᵀΓ."""
+        return np.vecdot(self.atoms, self.atoms)
+
+    def times(self, steps: Array) -> Array:
+        """Return K·step for each row."""
+        return steps.dot(self.atoms).dot(self.atoms.T)
 
     def guess(self, z: Array, variances: Array) -> Ridge:
         """Return the form's own point. Its state is the change of the residual from there."""
