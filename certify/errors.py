@@ -1,6 +1,7 @@
 """The exception and the warning that the package raises."""
 
-import inspect
+import contextlib
+import os
 import warnings
 
 
@@ -14,7 +15,5 @@ class ConvergenceWarning(UserWarning):
 
 def warn_short(message: str) -> None:
     """Give a `ConvergenceWarning` at the caller's own line, however deep the solver lies."""
-    frame, depth = inspect.currentframe(), 1
-    while frame and frame.f_globals.get("__name__", "").split(".")[0] in ("certify", "contextlib"):
-        frame, depth = frame.f_back, depth + 1
-    warnings.warn(message, ConvergenceWarning, stacklevel=depth)
+    inside = (os.path.dirname(__file__) + os.sep, contextlib.__file__.removesuffix(".py"))
+    warnings.warn(message, ConvergenceWarning, skip_file_prefixes=inside)

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from certify.errors import InputError
 
-Array = NDArray[Any]
-Seed = int | np.random.Generator | None
-FileName = str | os.PathLike[str]
+type Array = NDArray[Any]
+type Seed = int | np.random.Generator | None
+type FileName = str | os.PathLike[str]
 
 MAX_ENTRIES = 2_000_000_000
 # A width, a λ or a noise level gets squared and inverted, and neither may overflow.
@@ -23,7 +23,7 @@ def as_array(values: object, name: str, dtype: type | None = None) -> Array:
     """Return `values` as an array of any type, unless it is ragged or too large."""
     try:
         array: Array = np.asarray(values, dtype)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         raise InputError(f"{name} must be a number or a rectangular array of numbers") from None
     except MemoryError:
         raise InputError(f"{name} does not fit in memory") from None
@@ -114,7 +114,7 @@ def generator(rng: Seed) -> np.random.Generator:
     """Return the random generator for a seed."""
     try:
         return np.random.default_rng(rng)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(f"rng must be a whole seed from 0, or a Generator: {shown(rng)}") from None
 
 

@@ -1,7 +1,7 @@
 """Group-Lasso problems, and plain ways to judge a solution."""
 
-import cvxpy as cp
 import numpy as np
+import pytest
 
 import certify as ct
 
@@ -52,6 +52,7 @@ def true_gap(matrix, y, lam, groups, z, weights=None):
 
 
 def conic(matrix, y, lam, groups, weights=None, nonnegative=False):
+    cp = pytest.importorskip("cvxpy")
     is_complex = np.iscomplexobj(matrix.conj().T @ y) and not nonnegative
     z = cp.Variable(matrix.shape[1], complex=is_complex, nonneg=nonnegative)
     parts = masks(groups, matrix.shape[1])

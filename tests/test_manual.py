@@ -1,5 +1,6 @@
 """Every Python example in the README and the manual runs, a page at a time."""
 
+import inspect
 import re
 from pathlib import Path
 
@@ -28,3 +29,12 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
 def test_the_reference_lists_every_public_name():
     listed = re.findall(r"^::: certify\.(\w+)", (ROOT / "docs/api.md").read_text("utf-8"), re.M)
     assert sorted(listed) == sorted(ct.__all__)
+
+
+@pytest.mark.parametrize("name", ct.__all__)
+def test_signatures_can_be_inspected(name):
+    """Notebooks and scikit-learn read them, which evaluates every annotation without quotes."""
+    public = getattr(ct, name)
+    members = inspect.getmembers(public, inspect.isfunction) if inspect.isclass(public) else []
+    for function in [function for _, function in members] + [public] * inspect.isfunction(public):
+        assert set(inspect.signature(function).parameters) >= set(function.__kwdefaults__ or ())

@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 
 import certify as ct
 
-Box = Mapping[str, tuple[float, float]]
+type Box = Mapping[str, tuple[float, float]]
 
 
 class Outcome(StrEnum):

@@ -10,7 +10,7 @@ from importlib.util import find_spec
 import certify as ct
 from theory_checks.evidence import UNDECIDED, Basis, Finding, Outcome
 
-Check = Callable[[], Finding]
+type Check = Callable[[], Finding]
 INSTALL = 'Not run: it needs CVXPY. Install that with `pip install -e ".[conic]"`.'
 
 
@@ -34,7 +34,7 @@ class Claim:
     recorded: Outcome
     slip: Slip | None = None
     needs_cvxpy: bool = False
-    correction: "Claim | None" = None
+    correction: Claim | None = None
 
     @property
     def id(self) -> str:
@@ -84,7 +84,7 @@ class Entry:
     claim: Claim
     finding: Finding
     ran: bool = True
-    correction: "Entry | None" = None
+    correction: Entry | None = None
 
     @property
     def as_recorded(self) -> bool:

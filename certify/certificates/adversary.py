@@ -23,7 +23,7 @@ REFINEMENT = np.arange(1, 16) / 16
 MAX_ATTACKS = 6
 NOISY_ENTRIES = 2**24
 
-Intervals = list[tuple[float, float]]
+type Intervals = list[tuple[float, float]]
 
 
 @dataclass(frozen=True)

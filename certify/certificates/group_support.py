@@ -18,7 +18,7 @@ from certify.inputs import Array
 
 MAX_NORM = 1e60
 
-Lift = Callable[[Any], Array]
+type Lift = Callable[[Any], Array]
 
 
 class GroupSupport:

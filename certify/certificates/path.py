@@ -93,7 +93,7 @@ class Path:
         """Whether the method is C-BP."""
         return self.columns.design.nonnegative
 
-    def take(self, rows: Array | slice) -> "Path":
+    def take(self, rows: Array | slice) -> Path:
         """Return the path of some rows, which may repeat."""
         taken: dict[str, Any] = {
             name: field[rows]

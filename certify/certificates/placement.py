@@ -39,11 +39,11 @@ class Placement:
     def __len__(self) -> int:
         return len(self.cells)
 
-    def take(self, rows: Array | slice) -> "Placement":
+    def take(self, rows: Array | slice) -> Placement:
         """Return the placement of some rows."""
         return Placement(*(field[rows] for field in vars(self).values()))
 
-    def put(self, rows: Array, other: "Placement") -> None:
+    def put(self, rows: Array, other: Placement) -> None:
         """Give these rows the cells of `other`, which has the same spikes."""
         self.cells[rows], self.turns[rows] = other.cells, other.turns
         self.snapped[rows] = other.snapped

@@ -22,7 +22,7 @@ VERDICTS = {True: "Recoverable", False: "Not recoverable", None: "Undecided"}
 # `Report.solve` aims this low, so that its support is right even near a window's edge.
 SOLVE_OPTIMALITY = 1e-12
 
-Position = float | tuple[float, ...]
+type Position = float | tuple[float, ...]
 
 
 @dataclass(frozen=True, repr=False)

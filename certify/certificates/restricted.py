@@ -87,7 +87,7 @@ class _Iterate:
     response: Array  # ∂z/∂ηᵢ, for unit cᵢ
     hessian: Array  # of the objective in η, for unit cᵢ
 
-    def put(self, rows: Array, other: "_Iterate", chosen: Array) -> None:
+    def put(self, rows: Array, other: _Iterate, chosen: Array) -> None:
         for name, field in vars(self).items():
             field[rows] = getattr(other, name)[chosen]
 

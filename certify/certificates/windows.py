@@ -68,7 +68,7 @@ class _Nodes:
     levels: Array
     level_slopes: Array
 
-    def take(self, chosen: Array) -> "_Nodes":
+    def take(self, chosen: Array) -> _Nodes:
         return _Nodes(*(field[chosen] for field in vars(self).values()))
 
     @property
@@ -91,12 +91,12 @@ class _Nodes:
         nearer_left = (offsets[:, 0] < -offsets[:, 1])[..., None]
         return np.where(nearer_left, tangents[:, 0], tangents[:, 1])
 
-    def around(self, inner: "_Nodes") -> "_Nodes":
+    def around(self, inner: _Nodes) -> _Nodes:
         """Put more samples between the two ends of each interval."""
         pairs = list(zip(vars(self).values(), vars(inner).values(), strict=True))[1:]
         return _Nodes(self.row, *(np.concatenate([f[:, :1], g, f[:, 1:]], 1) for f, g in pairs))
 
-    def intervals(self) -> "_Nodes":
+    def intervals(self) -> _Nodes:
         row, *fields = vars(self).values()
         pairs = (np.stack([f[:, :-1], f[:, 1:]], 2).reshape(-1, 2, *f.shape[2:]) for f in fields)
         return _Nodes(row.repeat(self.mu.shape[1] - 1), *pairs)

@@ -25,7 +25,7 @@ _NUMBERS = re.compile(r"[-+.,]*\d[-+.,\deij]*")
 JSON = Setting("json", values.switch, "", "Print the result as JSON, and nothing else.")
 PLOT = Setting("plot", values.path, "FILE", "Draw it: .png, .pdf, .svg, .eps, .jpg.", writes=True)
 
-Sections = Mapping[str, Sequence[Setting]]
+type Sections = Mapping[str, Sequence[Setting]]
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from certify.inputs import Array
 from certify.model.grid import MAX_DIMENSION
 from certify.model.operator import MAX_SAMPLES, Operator
 
-Shape = tuple[int, ...] | None
+type Shape = tuple[int, ...] | None
 
 
 @dataclass(frozen=True)
@@ -72,11 +72,11 @@ def _samples(problem: Problem, default: Shape = None) -> list[Array]:
     starts, stops, counts = _axes(*problem["samples"])
     inputs.whole(np.prod(counts), "the count of samples", least=1, most=MAX_SAMPLES)
     sizes = [inputs.whole(n, "the count of samples", least=1, most=MAX_SAMPLES) for n in counts]
-    return list(map(np.linspace, starts, stops, sizes))
+    return list(map(np.linspace, starts, stops, sizes, strict=True))
 
 
 def _blur(sigma: Any, problem: Problem, shape: Shape) -> list[Operator]:
-    return list(map(ct.GaussianBlur, *_axes(_samples(problem, shape), sigma)))
+    return list(map(ct.GaussianBlur, *_axes(_samples(problem, shape), sigma), strict=True))
 
 
 def _atoms(formula: str, problem: Problem, _: Shape) -> list[Operator]:
@@ -93,7 +93,7 @@ def _lines(problem: Problem, shape: Shape) -> dict[str, Any]:
     return {"count": count, **problem.given("rate", "sign", "start", "max_damping")}
 
 
-def measured_psf(path: Path, problem: Problem, shape: Shape = None) -> "ct.MeasuredPSF":
+def measured_psf(path: Path, problem: Problem, shape: Shape = None) -> ct.MeasuredPSF:
     """Return the PSF in a file, for data of this shape."""
     options: dict[str, Any] = {"shape": shape} | problem.given("spacing", "stack", "shape")
     return ct.MeasuredPSF(

@@ -165,7 +165,7 @@ SPOT = [
 ]
 
 
-def spot_of(problem: Problem) -> "float | ct.MeasuredPSF":
+def spot_of(problem: Problem) -> float | ct.MeasuredPSF:
     """Return the σ or the measured PSF of a camera's spot."""
     if isinstance(problem.get("psf"), Path):
         return measured_psf(problem["psf"], problem)

@@ -34,7 +34,7 @@ class Setting:
     help: str
     rivals: str | None = None
     repeats: bool = False
-    parts: tuple["Setting", ...] = ()
+    parts: tuple[Setting, ...] = ()
     writes: bool = False
 
     def option(self) -> click.Option:

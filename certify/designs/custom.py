@@ -13,7 +13,7 @@ from certify.inputs import Array
 from certify.model.grid import Grid
 from certify.model.operator import Operator
 
-Gamma = Operator | Callable[[Array], ArrayLike]
+type Gamma = Operator | Callable[[Array], ArrayLike]
 MAX_ENTRIES = 100_000_000
 
 

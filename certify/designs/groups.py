@@ -55,7 +55,7 @@ class Groups:
             packed = (which[:, None] * self.size + np.arange(self.size)).ravel()
         return packed if self.order is None else self.order[packed]
 
-    def subset(self, which: Array, parts: int = 1) -> "Groups":
+    def subset(self, which: Array, parts: int = 1) -> Groups:
         """Return the partition of `columns(which)`, with `parts` adjacent entries a column."""
         size = self.size if isinstance(self.size, int) else self.size[which]
         return Groups(len(which), size * parts)

@@ -18,7 +18,7 @@ _UNIT = re.compile(r"\s*[\[(](.*)[\])]$")
 
 COMMA_HINT = ": if a comma is its decimal mark, set decimal to comma"
 
-Column = int | str
+type Column = int | str
 
 
 @dataclass(frozen=True)

@@ -44,7 +44,7 @@ class TranslationInvariant(ABC):
 
     @property
     @abstractmethod
-    def kernel(self) -> "Kernel":
+    def kernel(self) -> Kernel:
         """The kernel of this operator's atoms."""
 
     @property
@@ -154,7 +154,7 @@ class Kernel(TranslationInvariant, Operator):
         self.formula, self.parameters, self.period = formula, dict(parameters or {}), period
 
     @property
-    def kernel(self) -> "Kernel":
+    def kernel(self) -> Kernel:
         """This kernel."""
         return self
 

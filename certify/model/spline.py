@@ -114,14 +114,14 @@ def correlations(
     lengths = np.max([end - low, high - start + shape, shape], axis=0)
     lengths = [fft.next_fast_len(int(n), real=True) for n in lengths]
     spectrum = fft.rfftn(array, lengths).conj()
-    wanted = np.ix_(*map(np.arange, low - start, high - start + 1))
+    wanted = np.ix_(*map(np.arange, low - start, high - start + 1, strict=True))
 
     def table(box: Array) -> Array:
         if np.iscomplexobj(box):
             return table(box.real) + 1j * table(box.imag)
         return fft.irfftn(fft.rfftn(box, lengths) * spectrum, lengths)[wanted]
 
-    return map(table, boxes[:, *map(slice, start, end)]), low
+    return map(table, boxes[:, *map(slice, start, end, strict=True)]), low
 
 
 def energies(lags: Array, weights: Array, order: int) -> Array:

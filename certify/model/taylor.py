@@ -13,7 +13,7 @@ import numpy as np
 from certify import arithmetic
 from certify.inputs import Array
 
-MultiIndex = tuple[int, ...]
+type MultiIndex = tuple[int, ...]
 
 
 @cache
@@ -40,7 +40,12 @@ def leibniz(dimension: int, order: int) -> tuple[tuple[int, int, int, int], ...]
         alpha = tuple(b + g for b, g in zip(beta, gamma, strict=True))
         if sum(alpha) <= order:
             terms.append(
-                (indices.index(alpha), left, right, math.prod(map(math.comb, alpha, beta)))
+                (
+                    indices.index(alpha),
+                    left,
+                    right,
+                    math.prod(map(math.comb, alpha, beta, strict=True)),
+                )
             )
     return tuple(terms)
 

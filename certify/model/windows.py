@@ -58,7 +58,7 @@ class Separable:
     def __init__(self, factors: Sequence[Operator]) -> None:
         self.factors = factors
         ends = np.cumsum([0, *(factor.dimension for factor in factors)]).tolist()
-        self.axes = list(map(slice, ends[:-1], ends[1:]))
+        self.axes = list(map(slice, ends[:-1], ends[1:], strict=True))
         self.dimension = ends[-1]
         self.sizes = [math.prod(factor.shape or ()) for factor in factors]
 

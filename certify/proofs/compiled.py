@@ -76,6 +76,7 @@ class Compiled:
         value = meet(value, height + quadratic.term_by_term(slopes, hessian, steps))
         value = meet(value, value.min((height + quadratic.peak(slopes, hessian, steps)).upper()))
         moved = (
-            sum(map(operator.mul, row, steps), g) for row, g in zip(hessian, slopes, strict=True)
+            sum(map(operator.mul, row, steps, strict=True), g)
+            for row, g in zip(hessian, slopes, strict=True)
         )
-        return value, list(map(meet, gradient, moved))
+        return value, list(map(meet, gradient, moved, strict=True))

@@ -87,7 +87,7 @@ class Enclosure(Result):
     _search: Callable[..., Maximum] | None = field(default=None, kw_only=True)
 
     @staticmethod
-    def of(found: Maximum, formula: str, box: Mapping[str, Side], **private: Any) -> "Enclosure":
+    def of(found: Maximum, formula: str, box: Mapping[str, Side], **private: Any) -> Enclosure:
         """Return the result of a search, with its variables named."""
         where = None if found.where is None else Where(zip(box, found.where, strict=True))
         state = found.lower, found.upper, where, found.converged, found.reason

@@ -99,7 +99,9 @@ class Formula:
             other, slopes = patch.enclose(point)
             if other.is_finite():
                 # A gradient counts only beside a finite value of its own.
-                gradient = list(map(meet, gradient, slopes)) if value.is_finite() else slopes
+                gradient = (
+                    list(map(meet, gradient, slopes, strict=True)) if value.is_finite() else slopes
+                )
                 value = meet(value, other)
         return value, gradient
 

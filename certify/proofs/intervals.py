@@ -31,14 +31,14 @@ class Interval:
     high: Ball
 
     @staticmethod
-    def hull(*points: Ball) -> "Interval":
+    def hull(*points: Ball) -> Interval:
         """Return an interval that holds all the balls. A NaN may be anything."""
         if any(x.is_nan() for x in points):
             return LINE
         return Interval(min(x.lower() for x in points), max(x.upper() for x in points))
 
     @staticmethod
-    def of(side: Side) -> "Interval":
+    def of(side: Side) -> Interval:
         """Return the interval between two floats."""
         return Interval.hull(*map(decimal, side))
 
@@ -51,13 +51,13 @@ class Interval:
         """Return a ball around the interval; NaN if it is unbounded."""
         return self.low.union(self.high) if self.is_bounded else arb.nan()
 
-    def __add__(self, other: "Interval") -> "Interval":
+    def __add__(self, other: Interval) -> Interval:
         return Interval.hull(self.low + other.low, self.high + other.high)
 
-    def __neg__(self) -> "Interval":
+    def __neg__(self) -> Interval:
         return Interval.hull(-self.high, -self.low)
 
-    def __mul__(self, other: "Interval") -> "Interval":
+    def __mul__(self, other: Interval) -> Interval:
         # An infinite end is never attained, so 0·∞ is 0.
         return Interval.hull(
             *(
@@ -67,18 +67,18 @@ class Interval:
             )
         )
 
-    def __abs__(self) -> "Interval":
+    def __abs__(self) -> Interval:
         if self.low >= 0:
             return self
         return -self if self.high <= 0 else Interval(ZERO, max(self.high, (-self).high))
 
-    def __and__(self, other: "Interval") -> "Interval":
+    def __and__(self, other: Interval) -> Interval:
         return Interval(max(self.low, other.low), min(self.high, other.high))
 
-    def __or__(self, other: "Interval") -> "Interval":
+    def __or__(self, other: Interval) -> Interval:
         return Interval(min(self.low, other.low), max(self.high, other.high))
 
-    def reciprocal(self) -> "Interval":
+    def reciprocal(self) -> Interval:
         """Return the range of 1/x, leaving out x = 0."""
         if self.low < 0 < self.high:
             return LINE
@@ -88,7 +88,7 @@ class Interval:
             raise UndefinedError
         return self.monotone(lambda x: 1 / x, {0: INFINITY}, limits=(ZERO, ZERO))
 
-    def __pow__(self, exponent: Fraction | int) -> "Interval":
+    def __pow__(self, exponent: Fraction | int) -> Interval:
         if exponent < 0:
             return (self**-exponent).reciprocal()
         if exponent == 0:
@@ -100,7 +100,7 @@ class Interval:
         power = arb(whole) / root
         return self.within(ZERO, INFINITY).monotone(lambda x: x**power, {0: ZERO})
 
-    def within(self, low: Ball, high: Ball) -> "Interval":
+    def within(self, low: Ball, high: Ball) -> Interval:
         """Return the interval as an argument of a function with the domain [low, high]."""
         if low <= self.low and self.high <= high:
             return self
@@ -114,7 +114,7 @@ class Interval:
         function: Callable[[Ball], Ball],
         special: dict[int, Ball] | None = None,
         limits: tuple[Ball, Ball] = (-INFINITY, INFINITY),
-    ) -> "Interval":
+    ) -> Interval:
         """Return the range of a monotone function with these `special` values and limits at ∓∞."""
 
         def at(x: Ball) -> Ball:
@@ -125,11 +125,11 @@ class Interval:
 
         return Interval.hull(at(self.low), at(self.high))
 
-    def exp(self) -> "Interval":
+    def exp(self) -> Interval:
         """Return the range of the exponential."""
         return self.monotone(arb.exp, limits=(ZERO, INFINITY)) & Interval(ZERO, INFINITY)
 
-    def log(self) -> "Interval":
+    def log(self) -> Interval:
         """Return the range of the logarithm, leaving out x = 0."""
         if not self.high > 0:
             raise UndefinedError

@@ -10,9 +10,9 @@ from typing import Any
 
 from flint import arb
 
-Ball = Any
-Side = tuple[float, float]
-Box = tuple[Side, ...]
+type Ball = Any
+type Side = tuple[float, float]
+type Box = tuple[Side, ...]
 
 BITS = 128
 SHOWN_DIGITS = 12

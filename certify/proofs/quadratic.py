@@ -6,7 +6,7 @@ from flint import arb
 
 from certify.proofs.outward import Ball
 
-Matrix = Sequence[Sequence[Ball]]
+type Matrix = Sequence[Sequence[Ball]]
 
 # A square is completed along an axis only if its vertex is within this many half-widths.
 VERTEX_REACH = 3

@@ -27,7 +27,7 @@ from certify.proofs.intervals import (
 )
 from certify.symbolic.program import ball_constant
 
-Ranges = Mapping[sp.Symbol, Interval]
+type Ranges = Mapping[sp.Symbol, Interval]
 
 # For ρ ≥ 1, 0 ≤ log ρ ≤ LOG_FACTOR·ρ^LOG_POWER: the least factor is 8/e.
 LOG_POWER, LOG_FACTOR = Fraction(1, 8), 3
@@ -241,7 +241,7 @@ class _TailEvaluation(_Evaluation):
             ratios = [self.gauge(p - power, e - exponent) for p, e in like]
             if all(ratio.is_bounded for ratio in ratios):
                 break
-        shares = map(operator.mul, like.values(), ratios)
+        shares = map(operator.mul, like.values(), ratios, strict=True)
         return _Growth(reduce(operator.add, shares), power, exponent)
 
     def gauge(self, power: Fraction, exponent: sp.Expr) -> Interval:

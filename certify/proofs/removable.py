@@ -29,7 +29,7 @@ def value_at(formula: sp.Expr, variable: sp.Symbol, point: sp.Expr) -> sp.Expr |
     """Return the exact value of a formula where one variable is `point`, or None if it has none."""
     try:
         return coefficients(formula, variable, point, 1)[0]
-    except (InputError, ValueError):  # the latter from min or max, of a complex number
+    except InputError, ValueError:  # the latter from min or max, of a complex number
         return None
 
 

@@ -28,8 +28,8 @@ from certify.proofs.outward import (
     round_up,
 )
 
-Point = tuple[float, ...]
-Function = Callable[[list[Ball]], Any]
+type Point = tuple[float, ...]
+type Function = Callable[[list[Ball]], Any]
 
 BUDGET = 150_000
 # A supremum may be a limit at infinity, so an unbounded side is also sampled this far out.
@@ -181,7 +181,7 @@ class _Search:
             if own < self.lower:
                 return
             if natural.is_finite() and gradient is not None:
-                face = tuple(map(_rising_end, box, gradient))
+                face = tuple(map(_rising_end, box, gradient, strict=True))
                 if face != box:
                     self.add(face, min(upper, own), splits, use_ceiling)
                     return
@@ -217,7 +217,7 @@ class _Search:
         """Evaluate f at a point, and remember the best."""
         value = self.value([decimal(x) for x in at])
         if value.is_finite() and value.lower() > self.lower:
-            inside = at if self.inner is None else tuple(map(_clipped, at, self.inner))
+            inside = at if self.inner is None else tuple(map(_clipped, at, self.inner, strict=True))
             if inside == at:
                 self.lower, self.where = value.lower(), at
             else:

@@ -29,7 +29,7 @@ class Squares(NamedTuple):
     w: list[Any]
 
     @staticmethod
-    def of(jet: Sequence[Any] | Array, order: int = 4) -> "Squares":
+    def of(jet: Sequence[Any] | Array, order: int = 4) -> Squares:
         """Apply Leibniz's rule to κ̃₀, κ̃₁, …, as balls or as float arrays, as far as they go."""
 
         def square(f: Sequence[Any] | Array) -> list[Any]:

@@ -51,7 +51,7 @@ def supremum(
         )
     names = list(map(name_of, box))
     expression = parse(formula, names, parameters)
-    outer, inner = zip(*map(_sides, box.values(), names), strict=True)
+    outer, inner = zip(*map(_sides, box.values(), names, strict=True), strict=True)
     if budget is None:
         operations = sum(1 for node in sp.preorder_traversal(expression) if node.args)
         budget = BUDGET * SHORT_FORMULA // max(SHORT_FORMULA, operations)
@@ -84,7 +84,7 @@ def _sides(ends: Any, name: str) -> tuple[Side, Side]:
     """Return the ranges of floats just outside and just inside the one that is given."""
     try:
         low, high = [ends] if isinstance(ends, str) else ends
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(f"the range of {name} must be two numbers, (low, high)") from None
     (below, low), (high, above) = (_end(e, f"an end of the range of {name}") for e in (low, high))
     if below > above or low == math.inf or high == -math.inf:

@@ -32,7 +32,7 @@ class Assumptions(Result):
     separation: Assumption
 
     @classmethod
-    def of(cls, fc: int, spikes: Spikes, lam: float, std: float, sigma: float) -> "Assumptions":
+    def of(cls, fc: int, spikes: Spikes, lam: float, std: float, sigma: float) -> Assumptions:
         """Evaluate them, given CBLasso's λ, the deviation σ0 of one component, and σ̂."""
         n, mass = 2 * fc + 1, float(np.abs(spikes.amplitudes).sum())
         product = lam * mass / (math.sqrt(2) * std) if std > 0 else math.inf

@@ -22,7 +22,7 @@ PROBES = 9
 # Spikes given as data get this many widths of room on each side.
 MARGIN_IN_WIDTHS = 4
 
-Spans = Sequence[tuple[float, float]]
+type Spans = Sequence[tuple[float, float]]
 
 
 def default_grid(operator: Operator, around: Spikes | None = None) -> Grid:

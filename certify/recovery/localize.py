@@ -31,7 +31,7 @@ CLOSEST_GAUSSIAN, CLOSEST_MEASURED = 0.9, 0.6
 # A region is analysed with this many σ of its surroundings, whose emitters shine into it.
 CONTEXT = 12.0
 
-Region = Sequence[Sequence[int] | slice]
+type Region = Sequence[Sequence[int] | slice]
 
 
 @one_thread

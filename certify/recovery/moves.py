@@ -50,7 +50,7 @@ class Moves(NamedTuple):
     x: Array
     c: Array
 
-    def take(self, rows: Array | slice) -> "Moves":
+    def take(self, rows: Array | slice) -> Moves:
         """Return some of the moves."""
         return Moves(*(field[rows] for field in self))
 

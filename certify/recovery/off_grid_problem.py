@@ -88,7 +88,7 @@ class Problem:
         """Say whether the region's end holds a spike back."""
         return bool(((fit.x <= self.scan.region.low) | (fit.x >= self.scan.region.high)).any())
 
-    def widened(self, grid: Grid) -> "Problem":
+    def widened(self, grid: Grid) -> Problem:
         """Return the problem on all that the samples show around the grid."""
         try:
             scene = GridScene(self.scan.operator, grid)
@@ -100,7 +100,7 @@ class Problem:
         """Return the norm of a change in the fit that noise or rounding could cause."""
         return float(np.fmax(WALL_DEVIATIONS * self.std(fit), NEGLIGIBLE * self.data.norm))
 
-    def inside(self, grid: Grid, std: float | None) -> "Problem":
+    def inside(self, grid: Grid, std: float | None) -> Problem:
         """Return the problem with the sources outside the grid taken from the data.
 
         They would otherwise count as noise, or be imitated by false spikes at the border.

@@ -80,7 +80,7 @@ class NoiseModel:
         """Return the degrees of freedom left after fitting this many spikes."""
         return self.size - self.unknowns * spikes
 
-    def after(self, spikes: int) -> "NoiseModel":
+    def after(self, spikes: int) -> NoiseModel:
         """Return the noise that is left once this many fitted spikes are subtracted."""
         rest = copy.copy(self)
         rest.size = max(self.freedom(spikes), 1)

@@ -142,7 +142,9 @@ class Comparison(Table):
     def __repr__(self) -> str:
         cells = self._cells()
         widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-        table = ["  ".join(["", *map(str.ljust, line, widths)]).rstrip() for line in cells]
+        table = [
+            "  ".join(["", *map(str.ljust, line, widths, strict=True)]).rstrip() for line in cells
+        ]
         return "\n".join([*table, "", super().__repr__()])
 
     def _repr_html_(self) -> str:

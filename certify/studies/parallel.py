@@ -8,7 +8,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
-from typing import Any, TypeVar
+from typing import Any
 
 from threadpoolctl import threadpool_limits
 
@@ -17,10 +17,8 @@ from certify.display import progress_bar
 from certify.errors import InputError
 from certify.studies import workers
 
-Task = TypeVar("Task")
-Answer = TypeVar("Answer")
 # `map_chunks`, with the user's choice of executor and progress bar.
-Runner = Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]
+type Runner = Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]
 
 # A new process needs about a second to import the package, so shorter jobs stay in this one.
 LONG_JOB_SECONDS = 4.0
@@ -28,7 +26,7 @@ LONG_JOB_SECONDS = 4.0
 MAX_IN_FLIGHT = 512
 
 
-def map_chunks(
+def map_chunks[Task, Answer](
     function: Callable[[Task], Answer],
     tasks: Sequence[Task],
     *,
@@ -114,6 +112,6 @@ def _run_on(
         raise
 
 
-def _on_one_thread(function: Callable[[Task], Answer], task: Task) -> Answer:
+def _on_one_thread[Task, Answer](function: Callable[[Task], Answer], task: Task) -> Answer:
     with threadpool_limits(1):
         return function(task)

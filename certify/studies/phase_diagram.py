@@ -68,7 +68,7 @@ class PhaseDiagram(Table):
     successes: Array | None = None
 
     @classmethod
-    def load(cls, path: FileName) -> "PhaseDiagram":
+    def load(cls, path: FileName) -> PhaseDiagram:
         """Return the diagram in a sweep's file, finished or not."""
         return _diagram(store.read(inputs.path(path)))
 

@@ -47,13 +47,13 @@ class Scan:
     verdict: Array
     positions: Array
 
-    def merged(self, other: "Scan") -> "Scan":
+    def merged(self, other: Scan) -> Scan:
         """Return the entries of both."""
         order = np.unique(np.r_[self.values, other.values], return_index=True)[1]
         pairs = zip(vars(self).values(), vars(other).values(), strict=True)
         return Scan(*(np.concatenate(pair)[order] for pair in pairs))
 
-    def up_to(self, last: float) -> "Scan":
+    def up_to(self, last: float) -> Scan:
         """Return the entries up to this value."""
         return Scan(*(field[self.values <= last] for field in vars(self).values()))
 

@@ -44,7 +44,7 @@ class Signals:
         count: int,
         *,
         even: bool,
-    ) -> "Signals":
+    ) -> Signals:
         """Draw independent signals; or, if `even`, a Latin hypercube, which varies less."""
         shares = rng.random((2 + layout.operator.dimension, count))
         if even:

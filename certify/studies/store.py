@@ -38,8 +38,8 @@ BLANK: dict[str, Any] = {
     "successes": 0,
 }
 
-Figures = dict[str, Array]
-Problem = dict[str, Any]
+type Figures = dict[str, Array]
+type Problem = dict[str, Any]
 
 
 def blank_figures(count: int) -> Figures:
@@ -165,7 +165,7 @@ def _differences(stored: Problem, wanted: Problem) -> list[str]:
     new = np.array(wanted["fingerprint"], float)
     try:
         apart = np.abs(np.array(stored["fingerprint"], float) - new).max()
-    except (KeyError, TypeError, ValueError):
+    except KeyError, TypeError, ValueError:
         apart = np.inf
     same = apart <= FINGERPRINT_TOLERANCE * np.abs(new).max()
     return ["operator"] * (not same) + names

@@ -42,7 +42,7 @@ REFINEMENTS, FINALISTS = 2, 3
 # and the winner is measured on a third.
 FINAL_FACTOR, FRESH_FACTOR = 4, 8
 
-Pair = tuple[float, float]  # τ and a step
+type Pair = tuple[float, float]  # τ and a step
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -12,7 +12,7 @@ import sympy
 from certify.errors import InputError
 from certify.symbolic import guarded
 
-Series = list[sympy.Expr]
+type Series = list[sympy.Expr]
 
 MAX_ZEROS = 16
 MAX_SUMMANDS = 40  # of one coefficient

@@ -25,18 +25,18 @@ _RECIPROCALS = {"cosh": "sech", "sech": "cosh"}
 class Node:
     """One step: "input", "constant", "add", "multiply", "max", or a name in `FUNCTIONS`."""
 
-    graph: "Graph"
+    graph: Graph
     number: int
     operation: str
     parameter: Any
-    operands: tuple["Node", ...]
+    operands: tuple[Node, ...]
 
     @property
     def constant(self) -> sympy.Expr | None:
         """The node's exact value, if it is a constant."""
         return self.parameter if self.operation == "constant" else None
 
-    def __add__(self, other: Any) -> "Node":
+    def __add__(self, other: Any) -> Node:
         a, b = self._ordered(other)
         if b.constant is not None:
             return self.graph.constant(a.parameter + b.parameter)
@@ -44,7 +44,7 @@ class Node:
             return b
         return a * 2 if a is b else self.graph.node("add", None, a, b)
 
-    def __mul__(self, other: Any) -> "Node":
+    def __mul__(self, other: Any) -> Node:
         a, b = self._ordered(other)
         if b.constant is not None:
             return self.graph.constant(a.parameter * b.parameter)
@@ -57,16 +57,16 @@ class Node:
 
     __radd__, __rmul__ = __add__, __mul__
 
-    def __truediv__(self, divisor: int) -> "Node":
+    def __truediv__(self, divisor: int) -> Node:
         return self * sympy.Rational(1, divisor)
 
     def _is_multiple(self) -> bool:
         return self.operation == "multiply" and self.operands[0].constant is not None
 
-    def _times(self, other: "Node") -> "Node":
+    def _times(self, other: Node) -> Node:
         return self.operands[0] * (self.operands[1] * other)
 
-    def _ordered(self, other: Any) -> list["Node"]:
+    def _ordered(self, other: Any) -> list[Node]:
         """Return the operands of a commutative step in a fixed order, constants first."""
         other = other if isinstance(other, Node) else self.graph.constant(sympy.S.One * other)
         return sorted((self, other), key=lambda node: (node.constant is None, node.number))

@@ -16,7 +16,7 @@ from certify.symbolic.parser import symbol
 from certify.symbolic.program import Program
 from certify.symbolic.rewriting import regularized
 
-Orders = tuple[tuple[int, ...], ...]
+type Orders = tuple[tuple[int, ...], ...]
 
 # A float's error bound may be this share of the atom's largest sample, plus what this many
 # roundings of the position would change.
@@ -28,7 +28,7 @@ _CHUNK_ENTRIES = 2**21  # of all a program's steps together
 
 
 @lru_cache(maxsize=64)
-def compiled(atom: sympy.Expr, variables: tuple[str, ...], samples: tuple[str, ...]) -> "Jets":
+def compiled(atom: sympy.Expr, variables: tuple[str, ...], samples: tuple[str, ...]) -> Jets:
     """Return the one `Jets` of a formula."""
     return Jets(atom, variables, samples)
 

@@ -120,7 +120,7 @@ class _Reader:
         try:
             with warnings.catch_warnings(action="ignore"):
                 tree = ast.parse(text, mode="eval")
-        except (SyntaxError, RecursionError, MemoryError):
+        except SyntaxError, RecursionError, MemoryError:
             advice = "write products with * and functions with brackets, as in 2*x*sin(x)"
             raise _unreadable(formula, f"{advice}, and match its brackets") from None
         self.source = text.encode()

@@ -35,7 +35,7 @@ _BISECTIONS = 7
 
 
 @lru_cache(maxsize=32)
-def profile(kappa: sympy.Expr, period: sympy.Expr | None, stable: bool = False) -> "Profile":
+def profile(kappa: sympy.Expr, period: sympy.Expr | None, stable: bool = False) -> Profile:
     """Return the one `Profile` of a formula."""
     return Profile(kappa, period, stable)
 
@@ -202,7 +202,9 @@ class Profile:
         left = self._enclose(halves[0], order, bisections - 1)
         if not all(value.is_finite() for value in left):
             return left
-        return list(map(arb.union, left, self._enclose(halves[1], order, bisections - 1)))
+        return list(
+            map(arb.union, left, self._enclose(halves[1], order, bisections - 1), strict=True)
+        )
 
     def _expand(self, reach: int, bits: int) -> list[series.Form]:
         """Return each derivative's series at 0, with remainders that hold on [0, 2^reach]."""

@@ -48,12 +48,12 @@ class Program:
         self._ball_runner: tuple[int, Any] = (0, None)
 
     @classmethod
-    def of(cls, expressions: Iterable[sympy.Expr], variables: Sequence[sympy.Symbol]) -> "Program":
+    def of(cls, expressions: Iterable[sympy.Expr], variables: Sequence[sympy.Symbol]) -> Program:
         """Compile `expressions`, as `parser.parse` gives them, as functions of `variables`."""
         graph = Graph(variables)
         return cls([graph.read(expression) for expression in expressions])
 
-    def derivatives(self, orders: Iterable[Sequence[int]]) -> "Program":
+    def derivatives(self, orders: Iterable[Sequence[int]]) -> Program:
         """Return the program of ∂^α of the first expression, for each multi-index α in `orders`."""
         with _GRAPH_LOCK:
             results = []
@@ -87,7 +87,7 @@ class Program:
         return any(node.operation in KINKS for node in self.nodes)
 
     @cached_property
-    def divisors(self) -> list["Program"]:
+    def divisors(self) -> list[Program]:
         """The parts that the expressions divide by."""
         powers = (node for node in self.nodes if node.operation in ("power", "root"))
         bases = dict.fromkeys(node.operands[0] for node in powers if node.parameter < 0)

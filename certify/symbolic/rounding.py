@@ -18,7 +18,7 @@ _PRECISIONS = (128, 512, 2048, 16384)
 # A limit is approached to 2^(−bits/16), which leaves room for a zero of order 15 to cancel.
 _APPROACH = 16
 
-Estimate = tuple[Any, Any]  # a value, and a bound on its error
+type Estimate = tuple[Any, Any]  # a value, and a bound on its error
 
 
 def with_errors(program: Program) -> Callable[..., list[Estimate]]:

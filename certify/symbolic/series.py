@@ -21,7 +21,7 @@ from certify.symbolic.functions import FUNCTIONS, narrower, rational
 from certify.symbolic.program import Program, ball_constant
 
 # Pairs of a coefficient at x₀ and its range over an interval, the highest first.
-Form = list[tuple[Any, Any]]
+type Form = list[tuple[Any, Any]]
 
 _SPARE_TERMS = (8, 64)  # each zero that is divided out uses one up
 _NEWTON_STEPS = 40
@@ -48,7 +48,7 @@ class _Germ:
     shift: int
     series: tuple[Any, ...]
 
-    def divided(self) -> "_Germ | None":
+    def divided(self) -> _Germ | None:
         """Move one factor x − x₀ out of the series, if it has one."""
         at = self.series[0]
         if at.prec < 2 or not (at[0].is_finite() and at[0].contains(0)):
@@ -56,7 +56,7 @@ class _Germ:
         lowered = (arb_series(s.coeffs()[1:], prec=s.prec - 1) for s in self.series)
         return _Germ(self.shift + 1, tuple(lowered))
 
-    def reduced(self) -> "_Germ":
+    def reduced(self) -> _Germ:
         """Move every factor x − x₀ out of the series."""
         germ = self
         while lower := germ.divided():
@@ -220,7 +220,7 @@ def taylor(
             germs = _Arithmetic(centre, interval, length + spare, one_sided)
             try:
                 series = germs.at_shift(_run(program, germs, fixed))
-            except (ArithmeticError, ValueError):  # FLINT's, on dividing by a ball around 0
+            except ArithmeticError, ValueError:  # FLINT's, on dividing by a ball around 0
                 continue
             found = [_finite([s[j] for j in range(min(s.prec, length))]) for s in series]
             if series[0].prec >= length or germs.ran_out:
@@ -279,7 +279,7 @@ def across_singularity(
             at, over = taylor(program, centre, min(length, 32), interval=interval, fixed=others)
             found = [enclose(form, x - centre) for form in remainder_forms(at, over, order)]
         if all(value.is_finite() for value in found):
-            return list(map(narrower, jet, found))
+            return list(map(narrower, jet, found, strict=True))
     return jet
 
 

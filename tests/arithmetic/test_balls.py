@@ -30,7 +30,7 @@ def test_the_matrix_root_of_a_ball_holds_every_members_root_and_keeps_its_digits
         found = arithmetic.matrix_sqrt(lift(root @ root)[None] + 10 * blur)[0]
         for move in ([[1, 0], [0, 0]], [[0, 1], [1, 0]], [[0, 0], [0, -unit]]):
             member = lift(root) + lift(np.array(move) * 1e-25)  # its square is in the ball
-            assert all(map(arb.contains, found.flat, member.flat))
+            assert all(map(arb.contains, found.flat, member.flat, strict=True))
         assert arithmetic.radius(found).max() < 1e-23 * unit
 
 

@@ -167,7 +167,7 @@ def check_against_mpmath(formula, box):
     def value(*point):
         try:
             return mpmath.mpmathify(exact(*(mpmath.mpf(repr(float(x))) for x in point)))
-        except (ZeroDivisionError, TypeError, OverflowError):
+        except ZeroDivisionError, TypeError, OverflowError:
             return None
 
     def samples(low, high):

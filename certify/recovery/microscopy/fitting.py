@@ -51,7 +51,7 @@ class Windows:
         """The side of a window."""
         return round(self.data.shape[1] ** 0.5)
 
-    def __getitem__(self, rows: Array) -> "Windows":
+    def __getitem__(self, rows: Array) -> Windows:
         return Windows(*(array[rows] for array in vars(self).values()))
 
     def deviance(self, model: Array) -> Array:

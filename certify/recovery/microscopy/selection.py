@@ -127,7 +127,9 @@ def _best_moves(
     windows = scene.windows(groups, window_side(spot, groups.shape[1]))
     kept = fit(spot, windows, start, FINE if final else ROUGH)
     shifts = (np.abs(kept.emitters - start) / kept.errors).max((1, 2))
-    best = list(map(Move, groups, kept.emitters, kept.errors, np.zeros(len(groups)), shifts))
+    best = list(
+        map(Move, groups, kept.emitters, kept.errors, np.zeros(len(groups)), shifts, strict=True)
+    )
 
     def offer(rows: Array, result: Fit, gains: Array) -> None:
         for k in np.flatnonzero(gains > [best[row].gain for row in rows]):

@@ -27,7 +27,7 @@ class Penalty:
         """Return the level at a residual of this norm."""
         return max(self.floor, self.slope * norm)
 
-    def objective(self, fit: "Fit") -> float:
+    def objective(self, fit: Fit) -> float:
         """Return the objective, up to a factor and a constant."""
         norm = fit.residual.norm
         level = self.level(norm)
@@ -49,14 +49,14 @@ class Fit:
         self.scale = data.norm + math.sqrt(np.vdot(c, c).real)
 
     @classmethod
-    def empty(cls, data: Signal) -> "Fit":
+    def empty(cls, data: Signal) -> Fit:
         """Return the fit with no spikes."""
         return cls(data, np.zeros((0, data.operator.dimension)), np.zeros(0))
 
     def __len__(self) -> int:
         return len(self.x)
 
-    def only(self, kept: Array) -> "Fit":
+    def only(self, kept: Array) -> Fit:
         """Return the fit with the other spikes left out."""
         return Fit(self.data, self.x[kept], self.c[kept])
 

@@ -13,7 +13,7 @@ from certify.model.grid import Grid
 from certify.solvers.gridless.scan import Scan
 
 # A function from points (n, d) and an order to the jets ⟨∂^αφ(x), r⟩, of shape (n, jet).
-Correlation = Callable[[Array, int], Array]
+type Correlation = Callable[[Array, int], Array]
 
 MAX_CLIMBS = 60
 MAX_PEAKS = 20_000

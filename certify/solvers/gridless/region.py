@@ -23,7 +23,7 @@ class Region:
     wraps: Array
 
     @classmethod
-    def of(cls, operator: Operator, bounds: Grid | ArrayLike | None) -> "Region":
+    def of(cls, operator: Operator, bounds: Grid | ArrayLike | None) -> Region:
         """Return the region of a grid, of one (low, high) an axis, or of all positions (None)."""
         periods = np.array([period or math.nan for period in operator.periods])
         if bounds is None:

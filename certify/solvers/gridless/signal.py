@@ -30,15 +30,15 @@ class Signal(ABC):
         """Return ⟨∂^αφ(x), r⟩ with shape (n, jet)."""
 
     @abstractmethod
-    def minus(self, x: Array, amplitudes: Array) -> "Signal":
+    def minus(self, x: Array, amplitudes: Array) -> Signal:
         """Return r − Σ aᵢφ(xᵢ)."""
 
     @abstractmethod
-    def zero(self) -> "Signal":
+    def zero(self) -> Signal:
         """Return 0·r."""
 
     @abstractmethod
-    def dot(self, other: "Signal") -> float:
+    def dot(self, other: Signal) -> float:
         """Return Re⟨r, other⟩."""
 
     @abstractmethod
@@ -68,12 +68,12 @@ class Samples(Signal):
     def correlate_grid(self, grid: Grid) -> Array:
         return self.operator.correlate_grid(self.values, grid)[:, 0]
 
-    def minus(self, x: Array, amplitudes: Array) -> "Samples":
+    def minus(self, x: Array, amplitudes: Array) -> Samples:
         if not len(x):
             return self
         return Samples(self.operator, self.values - self.operator.combine(x, amplitudes[:, None]))
 
-    def zero(self) -> "Samples":
+    def zero(self) -> Samples:
         return Samples(self.operator, np.zeros_like(self.values))
 
     def dot(self, other: Signal) -> float:
@@ -96,11 +96,11 @@ class Combination(Signal):
         pairs = (self.operator.inner(part, self.x, order)[..., 0] for part in parts)
         return np.concatenate([block @ self.amplitudes for block in pairs])
 
-    def minus(self, x: Array, amplitudes: Array) -> "Combination":
+    def minus(self, x: Array, amplitudes: Array) -> Combination:
         both = np.concatenate([self.amplitudes, -amplitudes])
         return Combination(self.operator, np.concatenate([self.x, x]), both)
 
-    def zero(self) -> "Combination":
+    def zero(self) -> Combination:
         return Combination(self.operator, self.x[:1], 0 * self.amplitudes[:1])
 
     def dot(self, other: Signal) -> float:

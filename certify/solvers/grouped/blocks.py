@@ -89,10 +89,7 @@ class Blocks:
     def _clusters(self, selection: Selection) -> Array:
         """Join groups along the shortest links first, up to the limit. Return one label a group."""
         links = self._gram_links(selection) if self.grid is None else self._grid_links(selection)
-        graph = links.tocsr()
-        # Older SciPy takes only 32-bit indices here.
-        graph.indices, graph.indptr = graph.indices.astype(np.int32), graph.indptr.astype(np.int32)
-        tree = minimum_spanning_tree(graph).tocoo()
+        tree = minimum_spanning_tree(links).tocoo()
         order = np.argsort(tree.data)
         labels, sizes = list(range(len(selection.members))), selection.groups.sizes.tolist()
         clusters = [[place] for place in labels]

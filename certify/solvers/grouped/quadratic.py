@@ -77,8 +77,7 @@ def _pivot_singly(hessian: Array, descent: Array, x: Array) -> Array | None:
     if failed:
         return None
     target = dtrtrs(factor, descent, 1)[0] + x.dot(factor)
-    size = np.abs(target).max() or 1.0  # older SciPy's tolerance is absolute
     try:
-        return size * nnls(factor.T, target / size, maxiter=30 * len(x))[0]
+        return nnls(factor.T, target, maxiter=30 * len(x))[0]
     except RuntimeError:
         return None

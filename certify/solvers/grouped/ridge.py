@@ -157,4 +157,4 @@ class SampleForm:
         return None if failed else factor
 
 
-Form = GramForm | SampleForm
+type Form = GramForm | SampleForm
