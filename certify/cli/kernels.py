@@ -54,7 +54,7 @@ class Formulas(Result):
 class Lemma5(Result):
     """The Gaussian kernel's proved constants, held against the figures that the paper prints."""
 
-    constants: ct.KernelConstants
+    constants: "ct.KernelConstants"  # unquoted, the dataclass would load SymPy for every command
 
     @property
     def holds(self) -> bool | None:

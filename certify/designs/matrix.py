@@ -127,7 +127,7 @@ class LinearDesign(MatrixDesign):
         return np.array(inputs.numbers(multiply(vector.copy()), "the LinearOperator's output"))
 
 
-def as_design(matrix: object, *, scan: bool = True) -> Design:
+def as_design(matrix: Any, *, scan: bool = True) -> Design:
     """Return a dense array, a sparse array, a `LinearOperator` or a `Design` as a `Design`.
 
     With `scan=False` a float array is not searched for NaN now: `observe` finds it at no cost.

@@ -20,7 +20,7 @@ MAX_DECODED_BYTES = 1024 * MEBIBYTE
 def read_tiff(path: FileName) -> Array:
     """Return a grey image (rows, columns) or stack (frames, rows, columns), in its own type."""
     with opened(path) as file, _damage_refused(path), tifffile.TiffFile(file) as tiff:
-        parts = tiff.series
+        parts = list(tiff.series)
         if not parts:
             raise InputError(f"{path} holds no image: it may be truncated")
         if len({(part.shape, part.dtype) for part in parts}) > 1:
