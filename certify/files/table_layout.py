@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from itertools import zip_longest
 
 import numpy as np
 
@@ -22,6 +23,9 @@ _EMPTY = re.compile(r'[\s,;|"\x1a]*$|sep=.$')
 _COMMENT = re.compile(r'\s*"?(#(?!N/A|NUM!|REF!|DIV/0!|VALUE!|NAME\?|##)|%|//)')
 _SPACED_NAME = re.compile(r'"[^"]*"|\S+(?: [\[(]\S*[\])])?')
 _COMMA_NUMBER = re.compile(r"[-−]?\d+(,\d[-+\deE]*)?")
+_UNIT = re.compile(
+    r"[\[(].*[\])]|[kMGmuµμnp]?(?:s|m|V|Hz)|(?i:px|ppm|dB|rad|a\.?u\.?|(?:count|second|volt)s?)|"
+)
 _SUMMARY = re.compile(r"\W*((grand |sub)?totals?|sum|mean|average)\b", re.IGNORECASE)
 _QUOTED_CELL = re.compile(r'(?<![^\r\n\t;|,])"(?:[^"]++|"")*+"(?![^\r\n\t;|,])')
 
@@ -46,6 +50,9 @@ def read_table(path: FileName, decimal: str | None = None) -> Table:
     if not first and len(rows) > 1 and rows[0] == ["", *map(str, range(width - 1))]:
         first = 1  # a data frame's index and column numbers
     header = _header(top[first - 1], delimiter) if first else None
+    if header and first > 1 and width > 1 and all(map(_UNIT.fullmatch, header)):
+        names = _header(top[first - 2], delimiter)
+        header = _with_units(names, header) if len(names) == width >= len(header) else header
     if not first and kept[0]:  # np.savetxt writes its header as a comment
         names = _header(everything[kept[0] - 1].lstrip("#%/ "), delimiter)
         header = names if len(names) == width else None
@@ -80,6 +87,12 @@ def _header(line: str, delimiter: str) -> list[str]:
     if delimiter == " ":  # a unit stays with its name
         return [name.strip('"') for name in _SPACED_NAME.findall(line)]
     return trimmed(split(line, delimiter))
+
+
+def _with_units(names: list[str], units: list[str]) -> list[str]:
+    """Join the two lines of a header, as oscilloscopes write it."""
+    pairs = zip_longest(names, (unit.strip("[]()") for unit in units))
+    return [f"{name} [{unit}]" if unit else name for name, unit in pairs]
 
 
 def _gap(lines: list[str], rows: Array) -> int | None:

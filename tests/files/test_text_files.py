@@ -182,3 +182,29 @@ def test_output_follows_a_link_and_keeps_the_mode(tmp_path):
 def test_the_public_decay_signal(public_data):
     path = public_data / "phosphorus" / "fid.txt"
     np.testing.assert_array_equal(read_data(path, signal=True), np.loadtxt(path) @ [1, 1j])
+
+
+@pytest.mark.parametrize(
+    "units", ["s,V,V", "(ms),[mV],[mV]", "Second,Volt,Volt", "s,,", ",au,a.u."]
+)
+@pytest.mark.parametrize("title", ["", "Scope 3\n"])
+def test_a_line_of_units_under_the_names(tmp_path, title, units):
+    path = tmp_path / "trace.csv"
+    path.write_text(f"{title}time,real,imag\n{units}\n0,1.5,-2\n1,0.25,3\n")
+    assert ct.read_data(path).tolist() == [1.5 - 2j, 0.25 + 3j]
+    assert ct.read_data(path, columns="time").tolist() == [0, 1]
+
+
+def test_units_on_their_own_line_count_and_a_title_is_not_taken_for_names(tmp_path):
+    path = tmp_path / "spikes.csv"
+    path.write_text("x,y,intensity\nnm,um,counts\n150,0.25,7\n")
+    assert ct.read_spikes(path, pixel_size=100).points.tolist() == [[2, 1]]
+    path.write_text("Run A, sample B\nx,a\n0.5,7\n")
+    assert ct.read_spikes(path).amplitudes.tolist() == [7]
+
+
+def test_a_dash_under_the_names_may_be_a_missing_sample(tmp_path):
+    path = tmp_path / "trace.csv"
+    path.write_text("time,real,imag\ns,-,-\n0,1.5,-2\n1,0.25,3\n")
+    with pytest.raises(ct.InputError, match="line 2"):
+        ct.read_data(path)
