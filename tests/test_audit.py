@@ -1,9 +1,12 @@
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 import certify as ct
 from benchmarks.audit.comparison import audit
+from benchmarks.audit.problems import random_problem
+from certify.certificates.fixed_lam import at_lams
 
 
 @pytest.mark.parametrize("seed", range(500_000, 500_060))
@@ -23,6 +26,20 @@ def test_a_window_below_the_solvers_reach_is_judged_under_noise_in_120_digits():
     findings = audit(809_767)
     assert findings.faults == []
     assert findings.compared["120 digits under the worst noise"] > 0
+
+
+@pytest.mark.parametrize("seed", [916_067, 930_344, 930_385, 931_256, 931_754])
+def test_rounding_takes_little_from_the_radius_beside_a_nearly_dependent_cell(seed):
+    problem = random_problem(seed)
+    report, spikes = problem.check(), problem.spikes
+    with report._case.analysis(256) as analysis:
+        best = (analysis.recovery.radius * analysis.supports.scale)[0]
+    rows = spikes.points[None], spikes.amplitudes[None]
+    options = {"method": problem.method, "tau": problem.taus}
+    many = ct.check_many(problem.operator, *rows, problem.grid, **options)
+    at_lam = at_lams(report._case.design, *rows, np.array([[report.lam]]))
+    found = report.noise_radius, many.noise_radius[0], at_lam.noise_radius[0, 0]
+    np.testing.assert_allclose(found, best, rtol=3e-3)
 
 
 def nudged_margin(report):

@@ -43,6 +43,7 @@ class Recoverability:
     decided: Array
     lam: Array
     radius: Array
+    radius_blur: Array
 
 
 class Analysis:
@@ -120,7 +121,7 @@ class Analysis:
         """Whether some λ gives the right support, and the best such λ."""
         known = np.flatnonzero(self.inverse.known)
         rows = len(self.placement)
-        lam, radius = np.full(rows, np.nan), np.zeros(rows)
+        lam, radius, radius_blur = np.full(rows, np.nan), np.zeros(rows), np.zeros(rows)
         blur, complete = np.full(rows, np.inf), np.zeros(rows, bool)
         windows = Windows(known[:0], lam[:0], lam[:0], blur, complete)
         if len(known):
@@ -133,7 +134,8 @@ class Analysis:
             order = np.argsort(best.radius)  # the last assignment to a row is its largest
             lam[windows.row[order]] = best.lam[order]
             radius[windows.row[order]] = best.radius[order]
+            radius_blur[windows.row[order]] = best.blur[order]
         recoverable = radius > 0
         empty = complete & (np.bincount(windows.row, minlength=rows) == 0)
         empty &= ~self.placement.many_ties
-        return Recoverability(windows, recoverable, recoverable | empty, lam, radius)
+        return Recoverability(windows, recoverable, recoverable | empty, lam, radius, radius_blur)

@@ -22,10 +22,11 @@ MAX_SEARCH_ROUNDS = 24
 
 @dataclass(frozen=True)
 class Choice:
-    """The best λ in each window, and the radius there."""
+    """The best λ in each window, the radius there, and `Radii.blur` near there."""
 
     lam: Array
     radius: Array
+    blur: Array
 
 
 def best_lams(path: Path, windows: Windows) -> Choice:
@@ -38,7 +39,8 @@ def best_lams(path: Path, windows: Windows) -> Choice:
     parts = 24 if path.nonnegative else 6
     lam = windows.low[:, None] + np.outer(windows.high - windows.low, np.arange(parts + 1) / parts)
     radius = np.zeros(lam.shape)
-    radius[:, 1:-1] = noise_radii(path, windows.row, lam[:, 1:-1])
+    radius[:, 1:-1], blur = noise_radii(path, windows.row, lam[:, 1:-1])
+    blur = blur[np.arange(len(blur)), radius[:, 1:-1].argmax(-1)]
     lam, radius = (np.pad(v, ((0, 0), (1, 1)), constant_values=np.nan) for v in (lam, radius))
     lam, radius = _around_best(lam, radius)
     going = np.flatnonzero(radius[:, 2] > 0)
@@ -48,14 +50,14 @@ def best_lams(path: Path, windows: Windows) -> Choice:
         going, trials = going[more], trials[more]
         if not len(going):
             break
-        values = noise_radii(path, windows.row[going], trials)
+        values = noise_radii(path, windows.row[going], trials).values
         pairs = ((lam, trials), (radius, values))
         merged = [np.column_stack([old[going], new]) for old, new in pairs]
         # A NaN stands past a window's edge, and stays at its end.
         order = np.where(np.isnan(merged[0]), [-np.inf] * 2 + [np.inf] * 5, merged[0]).argsort()
         merged = [np.take_along_axis(field, order, -1) for field in merged]
         lam[going], radius[going] = _around_best(*merged)
-    return Choice(lam[:, 2], radius[:, 2])
+    return Choice(lam[:, 2], radius[:, 2], blur)
 
 
 def _around_best(lam: Array, radius: Array) -> tuple[Array, Array]:

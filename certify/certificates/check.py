@@ -173,6 +173,7 @@ def _outcome(
                 reason = "Too many spikes lie on the borders of cells to try every choice of cells."
                 return Outcome(None, reason, breaking_noise=None), bits
             polish = blur > (EDGE_ACCURACY if cheap else LARGEST_BLUR)
+            polish |= case.ladder.redoes_radius(found.radius_blur)[0]
             if not found.decided[0] or (polish and bits < precisions[-1]):
                 continue
             if not found.recoverable[0]:

@@ -38,16 +38,17 @@ def at_lams(design: GridDesign, positions: Array, amplitudes: Array, lam: Array)
     ladder, lam = Ladder(design, positions.shape[1], np.iscomplexobj(choices.amplitudes)), lam[rows]
     shared = np.broadcast_to(choices.shares_a_cell[:, None], lam.shape)
     out = AtLam(np.zeros(lam.shape, bool), shared.copy(), np.zeros(lam.shape))
+    blur = np.zeros(lam.shape)
     for bits in ladder.precisions(windows=True):
-        pending = np.asarray(~out.decided.all(-1))
-        ladder.examine(choices, pending, bits, partial(_record, out, lam), windows=True)
+        pending = np.asarray((~out.decided | ladder.redoes_radius(blur)).any(-1))
+        ladder.examine(choices, pending, bits, partial(_record, out, blur, lam), windows=True)
     firsts = np.unique(rows, return_index=True)[1]
     right = np.logical_or.reduceat(out.right, firsts)
     refuted = np.logical_and.reduceat(out.decided & ~choices.many_ties[:, None], firsts)
     return AtLam(right, right | refuted, np.maximum.reduceat(out.noise_radius, firsts))
 
 
-def _record(out: AtLam, lam: Array, rows: Array, analysis: Analysis) -> None:
+def _record(out: AtLam, blur: Array, lam: Array, rows: Array, analysis: Analysis) -> None:
     known = np.flatnonzero(analysis.inverse.known)
     if not len(known):
         return
@@ -62,5 +63,5 @@ def _record(out: AtLam, lam: Array, rows: Array, analysis: Analysis) -> None:
     out.right[rows], out.decided[rows] = right, right | wrong
     some = right.any(-1)
     if some.any():
-        radii = noise_radii(path, known[some], scaled[some]) * scale[some]
-        out.noise_radius[rows[some]] = np.where(right[some], radii, 0)
+        radii, blur[rows[some]] = noise_radii(path, known[some], scaled[some])
+        out.noise_radius[rows[some]] = np.where(right[some], radii * scale[some], 0)

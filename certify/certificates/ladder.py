@@ -23,6 +23,7 @@ DIGITS_BUDGET = 5_000_000
 # Precision is also raised, where that is cheap, until the error bounds fall below these. The
 # bounds are a hundred times the errors or more.
 VALUE_ACCURACY, MARGIN_ACCURACY, EDGE_ACCURACY = 1e-9, 1e-6, 1e-6
+RADIUS_ACCURACY = 3e-3
 PROBES_A_SEARCH = 150
 # Entries of Γ_I*Γ held at once. The windows make many passes, and want more rows a pass.
 CERTIFICATE_ENTRIES = 2**20
@@ -56,6 +57,10 @@ class Ladder:
     def affords(self, budget: int, *, windows: bool) -> bool:
         """Say whether one row in ball arithmetic takes fewer operations than `budget`."""
         return self._certificate_cost + windows * self._search_cost <= budget
+
+    def redoes_radius(self, blur: Array) -> Array:
+        """Say where rounding may have taken much from a noise radius, and more digits are cheap."""
+        return (blur > RADIUS_ACCURACY) & self.affords(DIGITS_BUDGET, windows=True)
 
     def precisions(self, *, windows: bool) -> tuple[int, ...]:
         """Return the precisions to try in turn for a verdict."""

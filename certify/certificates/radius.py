@@ -16,6 +16,8 @@ With one real column a group, H and R vanish and the radius is exact. `docs/math
 the proofs.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from certify import arithmetic
@@ -23,6 +25,13 @@ from certify.arithmetic import midpoint, to_float
 from certify.certificates.path import ALIVE, CLEAN, Path
 from certify.certificates.support import off_support, score_gradients
 from certify.inputs import Array
+
+
+class Radii(NamedTuple):
+    """Guaranteed radii, and about what share of each the allowance for rounding may have cost."""
+
+    values: Array
+    blur: Array
 
 
 class Sensitivity:
@@ -43,6 +52,10 @@ class Sensitivity:
     def __init__(self, path: Path, lam: Array) -> None:
         self.path, self.lam = path, lam
         self._nearest = 2 * path.gram.shape[-1]  # about the support's neighbours
+        gain = path.columns.largest_norm
+        # This bounds the error of ‖Lⱼ‖², which cancels where Γⱼ is nearly in the span of Γ_I.
+        pad = path.rounding * path.gram.shape[-1] * (gain + gain**2 * path.conditioning) ** 2
+        self._pad = pad[:, None]
         self.probe = probe = path.probe(np.arange(len(lam)), lam)
         self.inside = np.asarray((probe.margins > probe.errors).all(-1))
         blur = lam[..., None] * probe.errors
@@ -132,14 +145,14 @@ class Sensitivity:
 
     def _unabsorbed(self, cells: Array, absorbed: Array, units: Array) -> tuple[Array, Array]:
         """Return ‖Lⱼ*sign(cⱼ)‖² and a bound on ‖Lⱼ‖², for Lⱼ = Γⱼ* − BⱼΓ_I* with this Bⱼ*."""
-        path, gain = self.path, self.path.columns.largest_norm
-        rest = _times(path.gram[:, None], absorbed) - 2 * _at(self.cross, cells)[:, None]
+        rest = _times(self.path.gram[:, None], absorbed) - 2 * _at(self.cross, cells)[:, None]
         own = midpoint(self.own[cells]).transpose(0, 2, 3, 1)[:, None]
         square = own + np.einsum("rlkam,rlkbm->rlabm", absorbed, rest)  # LⱼLⱼ*, up to symmetry
         radial = np.einsum("rlam,rlam->rlm", units, np.einsum("rlabm,rlbm->rlam", square, units))
-        pad = path.rounding * path.gram.shape[-1] * (gain + gain**2 * path.conditioning) ** 2
         radial, total = to_float(radial), to_float(np.einsum("rlaam->rlm", square))
-        return np.maximum(radial, 0) + pad[:, None, None], np.maximum(total, 0) + pad[:, None, None]
+        return np.maximum(radial, 0) + self._pad[..., None], np.maximum(total, 0) + self._pad[
+            ..., None
+        ]
 
     def _energy(self, cells: Array, units: Array, theta: Array) -> tuple[Array, Array]:
         """Return the linear and the quadratic coefficient of the energy bound."""
@@ -184,6 +197,13 @@ class Sensitivity:
                 return np.asarray(radius)
             count += doubtful[-1] + 1
 
+    @np.errstate(divide="ignore", invalid="ignore")
+    def blur(self, radius: Array) -> Array:
+        """Return `Radii.blur`. No cell that sets the radius has ‖Lⱼ‖ far below gap/radius."""
+        of_gain = self._pad * (radius / self.gaps.min(-1)) ** 2 / 2
+        of_margins = (self.probe.errors / self.probe.margins).max(-1)
+        return np.where(radius > 0, of_gain + of_margins, 0)
+
 
 def _at(field: Array, cells: Array) -> Array:
     """Return the entries of (rows, ·, q, n) at the cells (rows, M)."""
@@ -196,9 +216,11 @@ def _times(matrix: Array, blocks: Array) -> Array:
     return product.reshape(*product.shape[:3], *blocks.shape[3:])
 
 
-def noise_radii(path: Path, rows: Array, lam: Array) -> Array:
+def noise_radii(path: Path, rows: Array, lam: Array) -> Radii:
     """Return the guaranteed radius of `rows` at the values `lam` (len(rows), L)."""
-    radii = np.empty(lam.shape)
+    radii, blur = np.empty((2, *lam.shape))
     for block in path.blocks(rows, lam.shape[1]):
-        radii[block] = Sensitivity(path.take(rows[block[0]]), lam[block]).radius()
-    return radii
+        at = Sensitivity(path.take(rows[block[0]]), lam[block])
+        radii[block] = at.radius()
+        blur[block] = at.blur(radii[block])
+    return Radii(radii, blur)
