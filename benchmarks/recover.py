@@ -18,6 +18,8 @@ import numpy as np
 import certify as ct
 
 TAU, NOISE_SHARE = 0.9, 0.01
+# The compared calls take turns, so that a slow spell of the machine hits them all.
+ROUNDS = 5
 
 
 def blur(samples: int, sigma_in_samples: float) -> ct.GaussianBlur:
@@ -62,13 +64,10 @@ def simulate(operator: ct.Operator, count: int, rng: np.random.Generator):
     return truth, clean + NOISE_SHARE * np.linalg.norm(clean) / np.linalg.norm(noise) * noise
 
 
-def least_seconds(call: Callable[[], object], repeats: int = 3) -> float:
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
-    return min(times)
+def seconds_of(call: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    call()
+    return time.perf_counter() - start
 
 
 def compare(name: str, rng: np.random.Generator) -> None:
@@ -84,7 +83,7 @@ def compare(name: str, rng: np.random.Generator) -> None:
             lambda lam=lam: ct.recover(make(), y, grid, lam=lam, tau=TAU).raw,
             lambda lam=lam: ct.recover(make(), y, grid, lam=lam, tau=TAU).spikes,
         ]
-        plain, raw, whole = (1e3 * least_seconds(call, 2) for call in calls)
+        plain, raw, whole = 1e3 * np.min([list(map(seconds_of, calls)) for _ in range(ROUNDS)], 0)
         print(
             f"| {name} | {ratio} | {plain:.0f} | {raw:.0f} | {whole:.0f} "
             f"| {plain / raw:.1f} | {plain / whole:.1f} |",
@@ -95,7 +94,7 @@ def compare(name: str, rng: np.random.Generator) -> None:
 def alone(name: str, rng: np.random.Generator) -> None:
     make, grid, count = ALONE[name]
     truth, y = simulate(make(), count, rng)
-    seconds = least_seconds(lambda: ct.recover(make(), y, grid), 1)
+    seconds = seconds_of(lambda: ct.recover(make(), y, grid))
     tracemalloc.start()
     result = ct.recover(make(), y, grid)
     peak = tracemalloc.get_traced_memory()[1]

@@ -71,6 +71,7 @@ def main():
     parser.add_argument("--peers-python", help="without it, only certify is timed")
     parser.add_argument("--cap", type=float, default=10, help="CPU seconds a run of a peer")
     parser.add_argument("--enough", type=float, default=25, help="or this multiple of our time")
+    parser.add_argument("--rounds", type=int, default=3, help="turns each; the best time counts")
     arguments = parser.parse_args()
     with ExitStack() as stack:
         file, worker = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "task.npz", None
@@ -87,11 +88,14 @@ def main():
             for ratio in [chosen] if chosen else RATIOS + ["path"] * (name in PATH_PROBLEMS):
                 shares = np.geomspace(1, 0.01, 100) if ratio == "path" else np.array([float(ratio)])
                 task = Task(matrix, y, size, lam_max(matrix, y, size) * shares)
-                seconds, gap = time_certify(task)
-                cells = ("", "", "")
-                if worker:
-                    cap = min(arguments.cap, max(LEAST_CAP_SECONDS, arguments.enough * seconds))
-                    cells = comparison(time_peers(worker, file, name, task, cap), seconds, cap)
+                seconds, times, caps = np.inf, {}, []
+                for _ in range(arguments.rounds):
+                    own, gap = time_certify(task)
+                    seconds = min(seconds, own)
+                    caps.append(min(arguments.cap, max(LEAST_CAP_SECONDS, arguments.enough * own)))
+                    found = time_peers(worker, file, name, task, caps[-1]) if worker else {}
+                    times |= {peer: min(t, times.get(peer, t)) for peer, t in found.items()}
+                cells = comparison(times, seconds, min(caps)) if worker else ("", "", "")
                 ours = name, ratio, f"{1e3 * seconds:.4g}", f"{gap:.0e}"
                 print("|", " | ".join(ours + cells), "|", flush=True)
 
