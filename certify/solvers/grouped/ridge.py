@@ -79,14 +79,15 @@ class GramForm:
 
     def hessian(self, ridge: Ridge, groups: Groups) -> Array:
         """Return UᵀM⁻¹U, where U has one column Γᵢcᵢ a group."""
-        mixed = groups.combine(ridge.c, self.gram)
-        hessian = groups.combine(ridge.c, mixed.T)
+        mixed = np.ascontiguousarray(groups.combine(ridge.c, self.gram).T)
+        hessian = groups.combine(ridge.c, mixed)
         if ridge.factor is not None:
             active, deviations = ridge.state
-            right = mixed.take(active, 1)
-            right *= deviations
-            solved = dtrsm(1.0, ridge.factor, right.T, 0, 1, 0, 0, 1)
-            hessian -= solved.T.dot(solved)
+            right = mixed.take(active, 0)
+            right *= deviations[:, None]
+            # BLAS divides by a triangle twice as fast from the right as from the left.
+            solved = dtrsm(1.0, ridge.factor, right.T, 1, 1, 1, 0, 1)
+            hessian -= solved.dot(solved.T)
         return hessian
 
 
