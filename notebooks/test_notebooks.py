@@ -7,6 +7,7 @@ from pathlib import Path
 import nbformat
 import pytest
 from nbclient import NotebookClient
+from nbclient.output_widget import OutputWidget
 from nbformat import NotebookNode
 
 FOLDER = Path(__file__).parent
@@ -68,7 +69,9 @@ def test_reads_well_unrun(path):
 
 
 @each_notebook
-def test_runs(path, tmp_path):
+def test_runs(path, tmp_path, monkeypatch):
+    # Echoing a widget's output to the kernel can stall nbclient until its timeout (nbclient#312).
+    monkeypatch.setattr(OutputWidget, "send", lambda *_, **__: None)
     saved, notebook = (nbformat.read(path, as_version=4) for _ in range(2))
     NotebookClient(notebook, timeout=CELL_TIMEOUT, kernel_name="python3").execute(cwd=tmp_path)
 
