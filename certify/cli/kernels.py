@@ -15,6 +15,8 @@ from certify.errors import InputError
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+    from certify.proofs.kernel_report import KernelConstants
+
 # Lemma 5 as the paper prints it, for σ = 1: the radius, and the bounds that it claims beyond it.
 LEMMA_5_RADIUS = 0.3
 LEMMA_5_BOUNDS = {"far_k0": 0.9962, "far_k2": 0.8854}
@@ -54,7 +56,7 @@ class Formulas(Result):
 class Lemma5(Result):
     """The Gaussian kernel's proved constants, held against the figures that the paper prints."""
 
-    constants: "ct.KernelConstants"  # unquoted, the dataclass would load SymPy for every command
+    constants: "KernelConstants"
 
     @property
     def holds(self) -> bool | None:
