@@ -42,6 +42,16 @@ def test_rounding_takes_little_from_the_radius_beside_a_nearly_dependent_cell(se
     np.testing.assert_allclose(found, best, rtol=3e-3)
 
 
+def test_ripples_of_rounding_on_a_flat_top_are_no_peaks():
+    findings = audit(1_005_996)
+    assert findings.faults == []
+    assert findings.compared["η_V's highest other peak"] == 1
+
+
+def halved_peak(report):
+    return replace(report, ic=replace(report.ic, value=report.ic.value / 2))
+
+
 def nudged_margin(report):
     return replace(report, ic=replace(report.ic, margin=report.ic.margin * 1.0001))
 
@@ -66,6 +76,7 @@ def overstated_radius(report):
         (809_767, overstated_radius, "120 digits under the worst noise"),
         (500_008, nudged_margin, "|η_V| at its worst point"),
         (500_008, overlooked_peak, "sup |η_V|"),
+        (500_041, halved_peak, "η_V's highest other peak"),
     ],
 )
 def test_the_audit_notices_a_spoilt_report(monkeypatch, seed, spoil, comparison):
