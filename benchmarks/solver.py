@@ -88,14 +88,14 @@ def main():
             for ratio in [chosen] if chosen else RATIOS + ["path"] * (name in PATH_PROBLEMS):
                 shares = np.geomspace(1, 0.01, 100) if ratio == "path" else np.array([float(ratio)])
                 task = Task(matrix, y, size, lam_max(matrix, y, size) * shares)
-                seconds, times, caps = np.inf, {}, []
+                seconds, times = np.inf, {}
                 for _ in range(arguments.rounds):
                     own, gap = time_certify(task)
                     seconds = min(seconds, own)
-                    caps.append(min(arguments.cap, max(LEAST_CAP_SECONDS, arguments.enough * own)))
-                    found = time_peers(worker, file, name, task, caps[-1]) if worker else {}
+                    cap = min(arguments.cap, max(LEAST_CAP_SECONDS, arguments.enough * seconds))
+                    found = time_peers(worker, file, name, task, cap) if worker else {}
                     times |= {peer: min(t, times.get(peer, t)) for peer, t in found.items()}
-                cells = comparison(times, seconds, min(caps)) if worker else ("", "", "")
+                cells = comparison(times, seconds, cap) if worker else ("", "", "")
                 ours = name, ratio, f"{1e3 * seconds:.4g}", f"{gap:.0e}"
                 print("|", " | ".join(ours + cells), "|", flush=True)
 

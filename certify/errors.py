@@ -15,5 +15,5 @@ class ConvergenceWarning(UserWarning):
 
 def warn_short(message: str) -> None:
     """Give a `ConvergenceWarning` at the caller's own line, however deep the solver lies."""
-    inside = (os.path.dirname(__file__) + os.sep, contextlib.__file__.removesuffix(".py"))
+    inside = (os.path.dirname(__file__) + os.sep, contextlib.__file__)
     warnings.warn(message, ConvergenceWarning, skip_file_prefixes=inside)

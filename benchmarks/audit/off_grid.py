@@ -70,23 +70,20 @@ def _compare_heights(findings, problem, report, truth, rng):
 
 def _compare_peaks(findings, problem, report, truth, mesh, heights):
     """After a yes in one dimension, no other peak that tops a width around it is above `value`."""
-
-    def stands(i):
-        """Rounding ripples a flat top, so a peak that contradicts the report is redone."""
-        if heights[i] <= report.ic.value + truth.float_error:
-            return True
-        return truth.modulus(exact(mesh[i - 1 : i + 2, None])).argmax() == 1
-
     (low, high), period = report.region[0], problem.operator.periods[0] or np.inf
     step, distances = mesh[1] - mesh[0], abs(mesh[:, None] - problem.spikes.positions) % period
     apart = np.minimum(distances, period - distances).min(-1) > 2 * step
     around = maximum_filter1d(heights, 3 + 2 * int(truth.widths.max() / step), mode="wrap")
     is_peak = (heights == around) & apart & (low <= mesh) & (mesh <= high)
     if truth.float_error < TOLERANCE:
-        peaks = 1 + np.flatnonzero(is_peak[1:-1])
-        top = max((heights[i] for i in peaks if stands(i)), default=0)
-        agrees = top <= report.ic.value + truth.float_error
-        findings.expect("η_V's highest other peak", agrees, f"{top}; {report.ic.summary()}")
+        is_above = is_peak & (heights > report.ic.value + truth.float_error)
+        # Rounding ripples a flat top, so a peak that contradicts the report is redone.
+        higher = [
+            heights[i]
+            for i in 1 + np.flatnonzero(is_above[1:-1])
+            if truth.modulus(exact(mesh[i - 1 : i + 2, None])).argmax() == 1
+        ]
+        findings.expect("η_V's highest other peak", not higher, f"{higher}; {report.ic.summary()}")
 
 
 def _sample_points(problem, report, truth):

@@ -63,28 +63,30 @@ def _verdicts(design: GridDesign, placement: Placement, windows: bool) -> Verdic
         lam=np.full(rows, np.nan),
         noise_radius=np.zeros(rows),
     )
-    done, blurs = shared.copy(), np.zeros((2, rows))
+    done, sharp = shared.copy(), np.ones(rows, bool)
     for bits in ladder.precisions(windows=False):
         searching = ~done & (windows and bits in ladder.precisions(windows=True))
         for search, pending in ((True, searching), (False, ~searching & ~out.ic_decided)):
-            record = partial(_record, out, blurs if search else None)
+            record = partial(_record, out, ladder, sharp if search else None)
             ladder.examine(placement, pending, bits, record, windows=search)
-        sharp = ~out.recoverable | ((blurs[0] <= LARGEST_BLUR) & ~ladder.redoes_radius(blurs[1]))
         done |= sharp & (out.decided | (placement.many_ties & out.ic_decided))
         if out.ic_decided.all() and (done.all() or not windows):
             break
     return out
 
 
-def _record(out: Verdicts, blurs: Array | None, rows: Array, analysis: Analysis) -> None:
-    """Write down (IC); and the windows' verdict too, given `blurs` for the edges and the radii."""
+def _record(
+    out: Verdicts, ladder: Ladder, sharp: Array | None, rows: Array, analysis: Analysis
+) -> None:
+    """Write down (IC); and the windows' verdict too, given a place to say which are `sharp`."""
     ic = analysis.ic
     out.ic_value[rows] = np.where(analysis.inverse.known, ic.value, np.nan)
     out.ic_margin[rows] = np.where(analysis.inverse.known, ic.margin, np.nan)
     out.ic_holds[rows], out.ic_decided[rows] = ic.holds & ic.decided, ic.decided
-    if blurs is not None:
+    if sharp is not None:
         found, scale = analysis.recovery, analysis.supports.scale
-        blurs[:, rows] = found.windows.blur, found.radius_blur
+        exact = (found.windows.blur <= LARGEST_BLUR) & ~ladder.redoes_radius(found.radius_blur)
+        sharp[rows] = exact | ~found.recoverable
         out.recoverable[rows], out.decided[rows] = found.recoverable, found.decided
         out.lam[rows] = np.where(found.recoverable, found.lam * scale, np.nan)
         out.noise_radius[rows] = found.radius * scale

@@ -150,9 +150,8 @@ class Sensitivity:
         square = own + np.einsum("rlkam,rlkbm->rlabm", absorbed, rest)  # LⱼLⱼ*, up to symmetry
         radial = np.einsum("rlam,rlam->rlm", units, np.einsum("rlabm,rlbm->rlam", square, units))
         radial, total = to_float(radial), to_float(np.einsum("rlaam->rlm", square))
-        return np.maximum(radial, 0) + self._pad[..., None], np.maximum(total, 0) + self._pad[
-            ..., None
-        ]
+        pad = self._pad[..., None]
+        return np.maximum(radial, 0) + pad, np.maximum(total, 0) + pad
 
     def _energy(self, cells: Array, units: Array, theta: Array) -> tuple[Array, Array]:
         """Return the linear and the quadratic coefficient of the energy bound."""
