@@ -195,7 +195,9 @@ def _besseli(order: Interval, x: Interval) -> Interval:
 
 
 def _besselk(order: Interval, x: Interval) -> Interval:
-    """Kᵥ falls with x > 0. Only tails need this: balls do as well elsewhere."""
+    """Kᵥ falls with x > 0. Only tails and the pole need this: balls do as well elsewhere."""
+    if x.low.is_zero() and x.high > 0:
+        return Interval.hull(x.high.bessel_k(order.ball()) if x.is_bounded else ZERO, INFINITY)
     if x.is_bounded or not x.low > 0:
         raise UndefinedError
     return Interval.hull(ZERO, x.low.bessel_k(order.ball()))

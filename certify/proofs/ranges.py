@@ -210,6 +210,13 @@ class _TailEvaluation(_Evaluation):
             return inner._replace(factor=abs(inner.factor))
         if isinstance(node, sp.sinc) and abs(self.range(argument)).low > 0:
             return self.growth(sp.sin(argument) / argument)
+        is_pole = isinstance(node, sp.besselk) and self.range(node.argument).low.is_zero()
+        if is_pole and argument.is_Rational:
+            # K_ν ≤ K_μ for |ν| ≤ μ, and u^μ·K_μ(u) falls from 2^(μ−1)·Γ(μ) for μ > 0.
+            mu = abs(argument) or sp.Rational(LOG_POWER)
+            order, size = self.range(mu).ball(), self.growth(node.argument**-mu)
+            most = Interval.hull(ZERO, 2 ** (order - 1) * order.gamma())
+            return size._replace(factor=most * size.factor)
         if isinstance(node, sp.besselk):  # exp(u)·K_ν(u) falls
             start = Interval.hull(self.range(node.argument).low)
             return _Growth(self.range(node) * start.exp(), exponent=-node.argument)

@@ -82,6 +82,8 @@ def test_closed_forms(formula, box, exact):
     ("formula", "box"),
     [
         ("1/x", {"x": (-1, 1)}),
+        ("besselk(0, x)", {"x": UNIT}),
+        ("x^0.99*besselk(1, x)", {"x": UNIT}),
         ("1e-30/(x^2 - 2)", {"x": (0, 2)}),
         ("tan(x)", {"x": (0, 2)}),
         ("1/(x - y)", {"x": UNIT, "y": UNIT}),
@@ -248,6 +250,10 @@ def test_symbols_name_variables_parameters_and_the_witness():
         ("besselj(1, x)", (0, math.inf), 1.8),
         ("bessely(0, x)", (1, math.inf), 2.2),
         ("x^3*besselk(0.3, x)", (1, math.inf), 2.5),
+        ("x*besselk(0, x)", (0, math.inf), 0.6),
+        ("x*besselk(-0.3, x)", (0, 5), 0.6),
+        ("(x - 1)*besselk(0, (x - 1)^2)", (1, 3), 1.4),
+        ("-besselk(0, x)", (0, 1), None),
     ],
 )
 def test_bessel_functions_on_long_ranges(formula, side, near):
