@@ -183,14 +183,8 @@ def _outcome(
                     "Rounding blurs the windows' edges: only a part that is sure is given."
                 )
             return outcome.with_window(case, analysis, noise_norm, rng), bits
-    why = (
-        f"even at {bits} bits"
-        if bits > FLOAT_BITS
-        else "in float64, and the problem is too large for more"
-    )
-    return Outcome(
-        None, f"Rounding hides whether there is a window {why}.", breaking_noise=None
-    ), bits
+    with case.analysis(bits) as analysis:
+        return outcome.undecided(case, analysis), bits
 
 
 def _ic(analysis: Analysis, name: str) -> Condition:

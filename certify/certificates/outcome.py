@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from certify import arithmetic
-from certify.arithmetic import to_float
+from certify.arithmetic import FLOAT_BITS, to_float
 from certify.certificates import adversary
 from certify.certificates.analysis import Analysis
 from certify.certificates.case import Case, Noise
@@ -22,6 +22,8 @@ SHOWN_CELLS = 8
 NOISE_SHARE = 0.5
 # A no is explained by a scan of λ, refined until neighbours have this ratio where a spike vanishes.
 SCAN_POINTS, SCAN_RATIO = 12, 0.85
+# The sure part of a blurred window is found by cutting the way to each edge into parts, repeatedly.
+EDGE_PARTS, EDGE_ROUNDS = 16, 6
 NOT_RUN = "not run: there is no verdict to confirm"
 
 
@@ -54,6 +56,45 @@ def shared_cell(case: Case) -> Outcome:
     if not case.lam_max > 0:
         return outcome
     return _confirmed(outcome, case, case.observation, case.lam_max / 2, False, 1.0, 1.0, "")
+
+
+def undecided(case: Case, analysis: Analysis) -> Outcome:
+    """Say why the last precision leaves the verdict open."""
+    if analysis.bits == FLOAT_BITS:
+        reason = (
+            "Rounding hides whether there is a window in float64, and the problem is too large "
+            "for more."
+        )
+    elif not analysis.inverse.known[0]:
+        reason = f"Rounding hides whether there is a window even at {analysis.bits} bits."
+    else:
+        reason = (
+            _tie(case, analysis) or "The search found no window, but could not rule out every λ."
+        )
+    return Outcome(None, reason, breaking_noise=None)
+
+
+def _tie(case: Case, analysis: Analysis) -> str | None:
+    """Name what may give the problem several minimisers, at a λ that nothing else rules out."""
+    windows = analysis.recovery.windows
+    if not len(windows.row):
+        return None
+    low = np.maximum(windows.low, 1e-6 * windows.high)
+    lam = np.geomspace(low, windows.high, SCAN_POINTS)[1:-1].reshape(1, -1)
+    probe = analysis.path.probe(np.array([0]), lam)
+    margins, errors = probe.margins[0], probe.errors[0]
+    possible = (margins > -errors).all(-1)
+    if len(tied := np.flatnonzero(possible & (margins <= errors)[:, CLEAN])):
+        cell = point(case.design.grid.at(probe.culprits[0, tied[0], CLEAN]))
+        cause = f"the cell at x = {cell} is exactly on the point of entering"
+    elif possible.any() and analysis.inverse.singular[0]:
+        cause = "the spikes' cells can stand in for one another"
+    else:
+        return None
+    return (
+        f"At best, {cause}, as with aliases or too few measurements. The minimiser need not be "
+        "unique, so the support may depend on the solver."
+    )
 
 
 def without_window(case: Case, analysis: Analysis) -> Outcome:
@@ -151,12 +192,13 @@ def with_window(
 
 def _sure_part(path: Path, edges: adversary.Intervals, lam: float) -> tuple[float, float]:
     """Return the stretch of the window around λ on which rounding leaves no doubt."""
-    low, high = next(window for window in edges if window[0] <= lam <= window[1])
-    shares = 1 - 2.0 ** -np.arange(0, 24, 0.5)
-    trials = lam + np.outer([low - lam, high - lam], shares)
-    probe = path.probe(np.zeros(2, int), trials)
-    steps = np.logical_and.accumulate((probe.margins > probe.errors).all(-1), axis=1).sum(1)
-    return tuple(trials[np.arange(2), np.maximum(steps - 1, 0)].tolist())
+    sure, doubtful = np.full(2, lam), np.array(next(w for w in edges if w[0] <= lam <= w[1]))
+    for _ in range(EDGE_ROUNDS):
+        trials = np.linspace(sure, doubtful, EDGE_PARTS + 1, axis=1)
+        probe = path.probe(np.zeros(2, int), trials[:, 1:-1])
+        steps = np.logical_and.accumulate((probe.margins > probe.errors).all(-1), axis=1).sum(1)
+        sure, doubtful = trials[[0, 1], steps], trials[[0, 1], steps + 1]
+    return tuple(sure.tolist())
 
 
 def _retained(path: Path, probe: Probe) -> float:

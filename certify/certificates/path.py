@@ -73,6 +73,7 @@ class Path:
         rounding: (rows,) a bound on the relative error of an entry of these arrays.
         data_size: (rows,) the size of the terms that cancel in Γ*w; 0 on the grid.
         conditioning: (rows,) a bound on 1/σ_min(Γ_I).
+        singular: (rows,) whether Γ_I has a kernel.
         rough_cross: `cross` in floats, where it holds balls.
     """
 
@@ -86,6 +87,7 @@ class Path:
     rounding: Array
     data_size: Array
     conditioning: Array
+    singular: Array
     rough_cross: Array | None
 
     @property
@@ -190,11 +192,14 @@ class Path:
         else:
             fit = restricted.apply(self.inverse, inside)
         left = to_float(scores(self.correlations(fit[:, None])[:, 0], self.nonnegative))
+        # What the fit leaves on the support is its own error, and shows off the support too.
+        defect = np.take_along_axis(left, self.cells, -1).max(-1).clip(min=0)
         left = off_support(left, self.cells, 0).max(-1)
         gain = self.columns.largest_norm
         growth = 1 + gain * np.sqrt(k) * self.conditioning
         mass = self.data_size + np.abs(to_float(fit)).sum(-1) * (self.data_size > 0)
-        seen = (left > 10 * self.rounding * gain**2 * mass * growth) & (self.data_size > 0)
+        error = (self.rounding * gain**2 * mass + defect) * growth
+        seen = (left > 10 * error) & (self.data_size > 0)
         return np.where(seen, left / (2 * growth), np.nan)
 
     def blocks(self, rows: Array, count: int) -> list[tuple[slice, slice]]:
@@ -265,10 +270,26 @@ class Path:
         force = np.sqrt(spikes * size) * (force + solution.residual.reshape(lam.shape))
         growth = 1 + gain * self.conditioning[:, None]
         errors = np.stack([force * growth, force * growth**2], -1)
-        signs = to_float(inside / lam[..., None, None]).reshape(change.shape).clip(-1, 1)
+        signs = inside / lam[..., None, None]
+        if self.singular.any():
+            # Among several minimisers, one may lack a spike: the margin's sign is then unknown.
+            several = self._has_several(signs, levels[0] > -errors[..., CLEAN, None])
+            errors[..., ALIVE] += several * 2 * margins[..., ALIVE].clip(min=0)
+        signs = to_float(signs).reshape(change.shape).clip(-1, 1)
         return Probe(
             margins, slopes, errors, culprits, nearest, signs, *levels, change, rate, active
         )
+
+    def _has_several(self, signs: Array, tight: Array) -> Array:
+        """Say where (N) fails at the minimiser, on the groups or columns at which c reaches λ."""
+        *stack, count = tight.shape
+        tight = tight.reshape(-1, count)
+        gram, ridge = (f.repeat(len(tight) // len(f), axis=0) for f in (self.gram, self.rounding))
+        signed = sign_gram(gram, midpoint(signs).reshape(len(tight), count, -1))
+        signed = np.where(tight[:, :, None] & tight[:, None, :], signed, np.eye(count))
+        inverse = arithmetic.inverse(signed + ridge[:, None, None] * np.eye(count), enclose=False)
+        nullity = ridge * to_float(np.trace(inverse, axis1=1, axis2=2))
+        return np.asarray(~(nullity.reshape(stack) < 0.5) & self.singular[:, None])
 
     def _guess(self, lam: Array) -> Array:
         """Return ‖zᵢ‖/λ as it would be if the signs stayed those of the least-squares fit."""
@@ -339,5 +360,6 @@ def noiseless_path(supports: Supports, inverse: Inverse, on_grid: Array) -> Path
         rounding=columns.rounding ** np.where(inverse.singular, 0.5, 1),
         data_size=2 * np.abs(to_float(target)).sum((1, 2)) * ~on_grid,
         conditioning=inverse.conditioning / inverse.norms.min(-1),
+        singular=inverse.singular,
         rough_cross=to_float(cross) if arithmetic.is_ball(cross) else None,
     )

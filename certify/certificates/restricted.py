@@ -119,7 +119,7 @@ def solve_groups(
     state = _iterate(gram, target, remainder, lam, arithmetic.like(gram, np.maximum(guess, 0)))
     data_size = np.abs(to_float(remainder)).sum(-1)
     residual = np.full(len(lam), np.inf)
-    rows = np.arange(len(lam))
+    rows, stuck = np.arange(len(lam)), np.zeros(len(lam), bool)
     for steps_left in reversed(range(MAX_NEWTON_STEPS)):
         excess = to_float(state.lengths[rows] / lam[rows, None] - 1)
         positive = to_float(state.eta[rows]) > 0
@@ -127,7 +127,7 @@ def solve_groups(
         mass = data_size[rows] + np.abs(to_float(state.change[rows])).sum(-1)
         floor = ULPS_OF_RESIDUAL * arithmetic.epsilon(gram) * (1 + mass / to_float(lam[rows]))
         stalled = (now > residual[rows] / 2) & (now < 100 * floor)
-        residual[rows] = now
+        residual[rows], stuck[rows] = now, now > 100 * floor
         going = (now > floor) & ~stalled
         rows = rows[going]
         if not len(rows) or not steps_left:
@@ -136,7 +136,15 @@ def solve_groups(
         rows = _descend(gram, target, remainder, lam, state, rows, free, floor[going])
     active = to_float(state.eta) > 0
     rate = apply(state.response, solve_on(active, state.hessian, -np.ones(active.shape)))
-    return Restricted(state.change, rate, active, np.where(np.isnan(residual), np.inf, residual))
+    found = Restricted(state.change, rate, active, np.where(np.isnan(residual), np.inf, residual))
+    # On nearly dependent columns, the steps from a poor guess can crawl where those from 0 do not.
+    if len(rows := np.flatnonzero(stuck & (guess > 0).any(-1))):
+        problem = gram[rows], target[rows], remainder[rows], lam[rows]
+        again = solve_groups(*problem, np.zeros_like(guess[rows]))
+        better = again.residual < found.residual[rows]
+        for name, field in vars(found).items():
+            field[rows[better]] = getattr(again, name)[better]
+    return found
 
 
 def _newton_step(state: _Iterate, rows: Array, lam: Array, free: Array) -> Array:

@@ -183,7 +183,7 @@ def _terms(path: Path, intervals: _Nodes) -> tuple[Array, Array, Array]:
     return values + intervals.errors[..., family], slopes, family
 
 
-@np.errstate(invalid="ignore")  # a sample that is not finite is unsure
+@np.errstate(invalid="ignore", over="ignore")  # a sample that is not finite is unsure
 def _classify(
     intervals: _Nodes, values: Array, slopes: Array, family: Array
 ) -> tuple[Array, Array]:
@@ -261,7 +261,7 @@ def _roots(path: Path, brackets: _Nodes, ends: Array, margin: Array) -> tuple[Ar
     """Return each raised margin's root in its bracket, and its relative distance from the true."""
     rows, (low, high) = brackets.row, brackets.mu.T.copy()
     rising = ends[:, 1] > 0
-    roots = low + (high - low) * ends[:, 0] / (ends[:, 0] - ends[:, 1])
+    roots = low + (high - low) * (ends[:, 0] / (ends[:, 0] - ends[:, 1]))
     bias = np.full(len(rows), np.inf)
     moved = high - low
     going, guess = np.arange(len(rows)), brackets.levels_at(roots[:, None])
