@@ -4,8 +4,11 @@ import numpy as np
 import pytest
 
 import certify as ct
+from benchmarks.audit.atoms import Atoms
 from benchmarks.audit.comparison import audit
-from benchmarks.audit.problems import random_problem
+from benchmarks.audit.optimality import Optimality
+from benchmarks.audit.problems import Problem, random_problem
+from benchmarks.audit.reference import OnGrid
 from certify.certificates.fixed_lam import at_lams
 
 
@@ -14,6 +17,40 @@ def test_random_problems_agree_with_mpmath_and_the_full_solver(seed):
     findings = audit(seed)
     assert findings.faults == []
     assert not findings.tally["Undecided"]
+
+
+@pytest.mark.parametrize("seed", range(2_000_000, 2_000_020))
+def test_rare_problems_agree_too(seed):
+    assert audit(seed, rare=True).faults == []
+
+
+@pytest.mark.parametrize(
+    ("seed", "rare"),
+    [
+        pytest.param(1_000_007, False, id="C-BP fits the data exactly"),
+        pytest.param(1_001_104, False, id="as many columns as samples"),
+        pytest.param(2_000_092, True, id="a poor start for the restricted solver"),
+    ],
+)
+def test_a_support_that_spans_the_data_is_decided(seed, rare):
+    findings = audit(seed, rare)
+    assert findings.faults == []
+    assert findings.tally["No"]
+
+
+def test_a_window_that_ends_in_a_tie_has_its_true_edge():
+    findings = audit(2_000_216, rare=True)
+    assert findings.faults == []
+    assert findings.compared["120 digits beside a window's edge"] > 0
+
+
+def test_the_reference_refuses_a_minimiser_that_is_one_of_many():
+    band, grid = 2 * np.arange(-4, 5), ct.Grid(0, 1, 20, periodic=True)
+    operator, twin = ct.Fourier(frequencies=band), Atoms("exp(-2*pi*I*k*x)", k=band)
+    for method in ("lasso", "sr-lasso", "cbp"):
+        spikes = ct.Spikes([0.1, 0.6], [1, 2])
+        problem = Problem("", operator, [twin], grid, spikes, method, np.ones(1), False)
+        assert Optimality(OnGrid(problem, np.array([2, 12]))).support_is_right(7.0) is False
 
 
 def test_blasso_keeps_its_margins_digits_where_a_search_in_balls_costs_too_much():

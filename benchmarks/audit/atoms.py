@@ -124,10 +124,10 @@ class Atoms(_Sampled, _Formula):
 
 
 class Spline(_Sampled):
-    """φ(x) samples the quintic spline of a `MeasuredPSF`, in one or two dimensions."""
+    """φ(x) samples the quintic spline of a `MeasuredPSF`. Data with an axis fewer are a plane."""
 
     def __init__(self, psf):
-        self.shape, self.dimension = psf.shape, psf.dimension
+        self.shape, self.dimension = (1, *psf.shape)[-psf.dimension :], psf.dimension
         self.floats = psf.coefficients, psf.centre, psf.spacing
         self.decimals = tuple(map(exact, self.floats))
 
@@ -203,12 +203,14 @@ class Frames:
 
 
 def _roots(metric):
-    """Return the square roots of positive matrices of size 1 or 2, and their inverses."""
+    """Return the square roots of positive matrices, and their inverses."""
     if metric.shape[-1] == 1:
         root = sqrt(metric)
         return root, 1 / root
-    a, b, c = (metric[:, [i]][:, :, [j]] for i, j in ((0, 0), (0, 1), (1, 1)))
-    area, identity = sqrt(a * c - b * b), np.eye(2, dtype=int)
-    trace = sqrt(a + c + 2 * area)
-    root = (metric + area * identity) / trace
-    return root, (trace * identity - root) / area
+    if metric.dtype == object:
+        pairs = [mp.eigsy(mp.matrix(matrix.tolist())) for matrix in metric]
+        values, vectors = (np.array([pair[i].tolist() for pair in pairs]) for i in (0, 1))
+    else:
+        values, vectors = np.linalg.eigh(metric)
+    roots = sqrt(values).reshape(len(metric), 1, -1)
+    return (vectors * roots) @ adjoint(vectors), (vectors / roots) @ adjoint(vectors)

@@ -12,17 +12,19 @@ from benchmarks.audit.problems import random_problem
 VERDICTS = {True: "Yes", False: "No", None: "Undecided"}
 
 
-def audit(seed):
+def audit(seed, rare=False):
     """Return the findings on the problem with this seed. A crash is a finding too."""
     findings = Findings()
     try:
-        problem = random_problem(seed)
+        problem = random_problem(seed, rare)
         findings.groups = {"Method": problem.method, "Operator": problem.kind.replace("_", " ")}
         report = problem.check()
         findings.tally.update([VERDICTS[report.recoverable]])
         findings.tally.update(
             {"Past float64": report.bits > 53, "Confirmed": bool(report.confirmed)}
         )
+        if report.recoverable is None:
+            findings.undecided = report.reason
         if report.confirmed is not None:
             findings.expect("the solver inside check", report.confirmed, report.reason)
         compare = off_grid.compare if problem.method == "blasso" else on_grid.compare

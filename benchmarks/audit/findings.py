@@ -4,6 +4,8 @@ from collections import Counter
 
 # Margins must agree with the reference to this relative error.
 TOLERANCE = 1e-6
+# The reference cannot tell a smaller margin from 0.
+ZERO = 1e-60
 
 
 class Findings:
@@ -14,10 +16,12 @@ class Findings:
         tally: Its verdict and what else is so of it.
         compared: How often each comparison was made.
         faults: A sentence for each disagreement.
+        undecided: The report's reason, where it has no verdict.
     """
 
     def __init__(self):
         self.groups, self.tally, self.compared, self.faults = {}, Counter(), Counter(), []
+        self.undecided = None
 
     def expect(self, name, agrees, detail=""):
         self.compared[name] += 1
@@ -31,6 +35,6 @@ class Findings:
     def expect_condition(self, name, condition, margin):
         """Hold a decided condition against its true margin."""
         if condition.holds is not None:
-            agrees = condition.holds == (margin > 0)
-            agrees &= abs(condition.margin - margin) <= TOLERANCE * abs(margin)
+            agrees = condition.holds == (margin > ZERO)
+            agrees &= abs(condition.margin - margin) <= TOLERANCE * abs(margin) + ZERO
             self.expect(name, agrees, f"{condition.summary()}; {condition.margin}, not {margin}")

@@ -26,7 +26,7 @@ def compare(findings, problem, report, rng):
     try:
         truth = reference.Vanishing(problem)
     except reference.Singular:
-        findings.expect("dependent atoms are never a yes", not report.recoverable)
+        findings.expect("no η_V is never a yes", not report.recoverable)
         return
     findings.expect("η_V exists", report.p0 is not None, report.reason)
     bend = truth.curvature()
@@ -37,7 +37,9 @@ def compare(findings, problem, report, rng):
         _compare_heights(findings, problem, report, truth, rng)
     if report.recoverable is None:
         return
-    findings.expect("BLASSO's verdict", report.recoverable == (report.ic.holds and bend > 0))
+    findings.expect(
+        "BLASSO's verdict", report.recoverable == bool(report.ic.holds and min(bend, least) > 0)
+    )
     _compare_solver(findings, problem, report, truth)
     if problem.grid.dimension == 1 and rng.random() < RIGOROUS_SHARE:
         proof = problem.check(rigorous=True)

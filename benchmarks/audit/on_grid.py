@@ -22,9 +22,12 @@ def compare(findings, problem, report, rng):
         return
     truth = reference.OnGrid(problem, report.support)
     findings.expect("each cell is the nearest", truth.farthest <= 0.5, truth.farthest)
-    with suppress(reference.Singular):
-        findings.expect_condition("(IC) margin", report.ic, truth.ic_margin(truth.z))
-        findings.expect_condition("(N) margin", report.nullspace, truth.nullspace_margin())
+    singular = " with a singular Γ_I" * truth.is_singular
+    try:
+        findings.expect_condition(f"(IC) margin{singular}", report.ic, truth.ic_margin(truth.z))
+    except reference.Singular:
+        findings.expect("(IC) fails where no p has the signs", not report.ic.holds)
+    findings.expect_condition(f"(N) margin{singular}", report.nullspace, truth.nullspace_margin())
     if report.recoverable is None or not report.lam_max:
         return
     expect_support = partial(expect_support_at, findings, report, Optimality(truth))
@@ -45,16 +48,22 @@ def compare(findings, problem, report, rng):
 
 
 def expect_support_at(findings, report, optimality, where, lam, noise=0.0):
-    """Hold the report against the full solver; where it cannot tell or differs, against mpmath."""
+    """Hold the report against the full solver; where it cannot tell or differs, against mpmath.
+
+    A singular Γ_I always goes to mpmath, since the solver returns one of perhaps many minimisers.
+    """
     predicted = any(low < lam < high for low, high in report.windows)
     predicted &= not noise or noise <= report.noise_radius
     judge, found = "solver", solver_verdict(report, report.solve(lam, noise=noise), lam)
-    if found != predicted:
+    if found != predicted or optimality.truth.is_singular:
         with suppress(reference.Singular):
             added = noise * worst_correlations(report) if noise else None
             if (precise := optimality.support_is_right(lam, added)) is not None:
                 findings.compared["120 digits overrule the solver"] += found is (not precise)
-                judge, found = "120 digits", precise
+                judge, found = (
+                    "120 digits" + ", singular Γ_I," * optimality.truth.is_singular,
+                    precise,
+                )
     if found is not None:
         findings.expect(f"{judge} {where}", found == predicted, f"λ = {lam}, ‖w‖ = {noise}")
 

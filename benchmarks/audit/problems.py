@@ -1,8 +1,10 @@
 """Random problems: every operator and method, one to three dimensions, and units from 1e-9 to 1e9.
 
-They have clusters, fine grids, ties, wrap-around and amplitude ratios of 1e6.
+They have clusters, fine grids, ties, wrap-around and amplitude ratios of 1e6. The rare ones
+have aliases, fewer samples than unknowns, or a measured PSF in three dimensions.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,17 +22,23 @@ KERNELS = (
 PERIODIC_KERNELS = ("exp(6*(cos(2*pi*x/p) - 1))", "1/(9 - 8*cos(2*pi*x/p))")
 ATOMS = ("1/(1 + ((t - x)/s)^2)", "(2 + sin(x/s))*exp(-((t - x)/s)^2/4)")
 COMPLEX_ATOMS = ("1/(1 + I*(t - x)/s)", "exp((I - 1)*((t - x)/s)^2/4 + I*x/s)")
+ALIASED_KERNELS = ("exp(3*(cos(4*pi*x/p) - 1))", "cos(2*pi*x/p)/(5 - 4*cos(4*pi*x/p))")
+MIRRORED_ATOMS = ("cos(t*x/s/3)", "sin(t*x/s/3)", "1/(1 + (3*t - (x/s)^2/16)^2)")
 ATOMS_OF_TWO = ("exp(-((t - x)/(s*y))^2/2)", "exp(-((t - x)/s)^2/4 + I*y*t/s)")
 
 
 @dataclass
 class Factor:
-    """An operator, its twin in the reference, and (start, stop, whole turn?) along each axis."""
+    """An operator, its twin in the reference, and (start, stop, whole turn?) along each axis.
+
+    `alias` maps a position to another with the same atom, up to a phase.
+    """
 
     operator: ct.Operator
     twin: object
     spans: list
     needs_grid: bool = False
+    alias: Callable | None = None
 
 
 def line(rng, count, unit):
@@ -132,11 +140,16 @@ def complex_atoms(rng, count, unit):
     return real_atoms(rng, count, unit, COMPLEX_ATOMS)
 
 
-def measured_psf(rng, count, unit, dimension=1):
-    offsets = np.indices([11] * dimension).T - rng.uniform(4.5, 5.5, dimension)
+def bead(rng, dimension, length=11):
+    offsets = np.indices([length] * dimension).T - rng.uniform(
+        length / 2 - 1, length / 2, dimension
+    )
     skewed = (offsets / rng.uniform(1, 1.6, dimension)) + 0.3 * offsets[..., :1]
-    values = np.exp(-(skewed**2).sum(-1) / 2) * (1 + 0.3 * np.tanh(offsets[..., 0]))
-    length = max(6, int(count * rng.uniform(0.5, 1.3)))
+    return np.exp(-(skewed**2).sum(-1) / 2) * (1 + 0.3 * np.tanh(offsets[..., 0]))
+
+
+def measured_psf(rng, count, unit, dimension=1):
+    values, length = bead(rng, dimension), max(6, int(count * rng.uniform(0.5, 1.3)))
     psf = ct.MeasuredPSF(values, unit, shape=length, background=0)
     return Factor(psf, atoms.Spline(psf), [(0.0, (length - 1) * unit, False)] * dimension)
 
@@ -166,6 +179,58 @@ def damped_lines(rng, count, unit):
     return Factor(ct.DampedLines(samples, unit, max_damping=unit / 2), twin, spans)
 
 
+def measured_psf_3d(rng, count, unit):
+    stack, spacing = str(rng.choice(["volume", "depth"])), unit * rng.choice([1, 2.5], 3)
+    shape = rng.integers(4, 6, 3 if stack == "volume" else 2)
+    psf = ct.MeasuredPSF(bead(rng, 3, 7), spacing, stack=stack, shape=shape, background=0)
+    spans = [(*ends, False) for ends in psf.extent]
+    if stack == "depth":
+        spans[0] = (-1.5 * spacing[0], 1.5 * spacing[0], False)
+    return Factor(psf, atoms.Spline(psf), spans)
+
+
+def turn_or_part(rng):
+    return (0.0, 1.0, True) if rng.random() < 0.6 else (0.0, rng.uniform(0.3, 0.95), False)
+
+
+def aliased_fourier(rng, count, unit):
+    """φ(x + 1/g) is φ(x), times a phase if the band is moved."""
+    fc, g = rng.integers(1, 5), rng.integers(2, 5)
+    band = g * np.arange(-fc, fc + 1) + rng.choice([0, rng.integers(-9, 9)])
+    twin = atoms.Atoms("exp(-2*pi*I*k*x)", k=band)
+    spans = [turn_or_part(rng)]
+    return Factor(ct.Fourier(frequencies=band), twin, spans, alias=lambda x: (x + 1 / g) % 1)
+
+
+def aliased_kernel(rng, count, unit):
+    """κ repeats, or changes its sign, after half of the period that it is given."""
+    formula = str(rng.choice(ALIASED_KERNELS))
+    operator, twin = ct.Kernel(formula, {"p": 1}, period=1), atoms.Kernel(formula, p=1)
+    return Factor(operator, twin, [turn_or_part(rng)], alias=lambda x: (x + 0.5) % 1)
+
+
+def mirrored_atoms(rng, count, unit):
+    """φ(−x) = ±φ(x). No grid point is 0, where φ or φ′ vanishes."""
+    formula, samples = str(rng.choice(MIRRORED_ATOMS)), np.arange(1, rng.integers(6, 12)) / 4
+    start = rng.choice([0.5, rng.uniform(0.1, 0.9)]) - rng.integers(1, count)
+    start, stop = unit * start, unit * (start + count - 1)
+    operator = ct.Atoms(formula, samples, parameters={"s": unit}, extent=(start, stop))
+    twin = atoms.Atoms(formula, t=samples, s=unit)
+    return Factor(operator, twin, [(start, stop, False)], alias=np.negative)
+
+
+def few_frequencies(rng, count, unit):
+    band = rng.choice(np.arange(-3, 5), rng.integers(2, 6), replace=False)
+    twin = atoms.Atoms("exp(-2*pi*I*k*x)", k=band)
+    return Factor(ct.Fourier(frequencies=band), twin, [turn_or_part(rng)])
+
+
+def few_samples(rng, count, unit):
+    samples = np.cumsum(rng.uniform(0.5, 1.5, rng.integers(3, 7))) * unit
+    twin = atoms.Atoms("exp(-((t - x)/s)^2/2)", t=samples, s=unit)
+    return Factor(ct.GaussianBlur(samples, unit), twin, [(samples[0], samples[-1], False)])
+
+
 # How often each kind is drawn, among those with as many axes.
 KINDS = {
     1: {
@@ -187,6 +252,19 @@ KINDS = {
     },
     2: {atoms_of_two_variables: 4, fourier_2d: 2, damped_lines: 2, measured_psf_2d: 1},
 }
+RARE_KINDS = {
+    1: {
+        aliased_fourier: 4,
+        aliased_kernel: 2,
+        mirrored_atoms: 2,
+        few_frequencies: 2,
+        few_samples: 3,
+    },
+    3: {measured_psf_3d: 1},
+}
+# How often the factors have these dimensions.
+LAYOUTS = {(1,): 90, (1, 1): 5, (2,): 4, (1, 1, 1): 0.8, (2, 1): 0.2}
+RARE_LAYOUTS = {(1,): 90, (1, 1): 4, (3,): 6}
 
 
 def draw(rng, weights):
@@ -218,13 +296,13 @@ class Problem:
         return ct.check(self.operator, self.spikes, grid, **options)
 
 
-def random_problem(seed):
+def random_problem(seed, rare=False):
     rng = np.random.default_rng(seed)
     method = draw(rng, METHODS)
-    layouts = {(1,): 90, (1, 1): 5, (2,): 4, (1, 1, 1): 0.8, (2, 1): 0.2}
+    layouts, choices = (RARE_LAYOUTS, RARE_KINDS) if rare else (LAYOUTS, KINDS)
     layout = (1,) if method == "cbp" else draw(rng, layouts)
     counts = {1: (8, 28), 2: (4, 8), 3: (3, 5)}[sum(layout)]
-    kinds, factors, axes = [draw(rng, KINDS[dimension]) for dimension in layout], [], []
+    kinds, factors, axes = [draw(rng, choices[dimension]) for dimension in layout], [], []
     for kind in kinds:
         count = int(rng.integers(*counts))
         factors.append(kind(rng, count, 10.0 ** rng.choice([0, 0, rng.uniform(-9, 9)])))
@@ -235,12 +313,15 @@ def random_problem(seed):
     grid = ct.Grid(*zip(*axes, strict=True))
     taus = [rng.choice([1, 0.8, rng.uniform(0.3, 1.3), 0], p=[0.3, 0.3, 0.34, 0.06]) for _ in axes]
     operators = [factor.operator for factor in factors]
+    spikes = random_spikes(rng, grid, method)
+    if len(factors) == 1 and factors[0].alias and rng.random() < 0.5:
+        spikes = with_twin(rng, spikes, grid, factors[0].alias)
     return Problem(
         kind=kinds[0].__name__ if len(kinds) == 1 else f"product in {grid.dimension}-D",
         operator=operators[0] if len(operators) == 1 else ct.Product(*operators),
         factors=[factor.twin for factor in factors],
         grid=grid,
-        spikes=random_spikes(rng, grid, method),
+        spikes=spikes,
         method=method,
         taus=np.array(taus),
         gridless=method == "blasso"
@@ -267,6 +348,15 @@ def random_spikes(rng, grid, method):
     amplitudes[0] *= rng.choice([1, 10 ** rng.uniform(-6, 0), 1e-6], p=[0.85, 0.1, 0.05])
     phases = [1, rng.choice([-1, 1], len(cells)), np.exp(2j * np.pi * rng.random(len(cells)))]
     return ct.Spikes(positions, amplitudes * phases[0 if method == "cbp" else rng.integers(3)])
+
+
+def with_twin(rng, spikes, grid, alias):
+    """Move the last spike to an alias of the first, or beside it, if the grid reaches there."""
+    x = spikes.positions.copy()
+    x[-1] = alias(x[0]) + rng.choice([0, rng.uniform(-0.2, 0.2)]) * grid.step[0]
+    is_free = (abs(x[:-1] - x[-1]) > 1e-6 * grid.step[0]).all()
+    fits = is_free and grid.start[0] <= x[-1] <= grid.stop[0]
+    return ct.Spikes(x, spikes.amplitudes) if fits else spikes
 
 
 def random_matrix(rng):

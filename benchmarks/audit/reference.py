@@ -21,24 +21,29 @@ from benchmarks.audit.atoms import (
 
 # A pivot below this share of its diagonal entry is 0: half of the digits are gone.
 LEAST_PIVOT = 1e-60
+# A dependent equation holds if it is met to this share of the right side.
+LARGEST_MISS = 1e-40
 # A bound on the error of a sum in floats, as a share of its coefficients' total size.
 FLOAT_ERROR = 1e-9
 # A shift this near to 0 or ±½ steps is taken to be that, as a user who typed it meant.
 SNAP = 1e-10
 # The step of the differences that give the curvature, as a share of a width.
-DIFFERENCE_STEP = 1e-15
+DIFFERENCE_STEP = 1e-20
 
 
 class Singular(Exception):
-    """The Gram matrix has a kernel, so the plain formula does not apply."""
+    """The Gram matrix has a kernel, and the system has no solution."""
 
 
 def solve(gram, right):
-    """Solve a positive definite system by Gaussian elimination."""
+    """Return a solution of a positive semidefinite system, by Gaussian elimination."""
     rows = np.column_stack([gram, right])
     for k in range(len(rows)):
         if not abs(rows[k, k]) > LEAST_PIVOT * abs(gram[k, k]):
-            raise Singular
+            if abs(rows[k, len(rows) :]).max() > LARGEST_MISS * abs(right).max():
+                raise Singular
+            rows[k] = 0 * rows[k]
+            continue
         rows[k, k:] = rows[k, k:] / rows[k, [k]]
         others = np.arange(len(rows)) != k
         rows[others, k + 1 :] -= rows[others, k, None] * rows[k, k + 1 :]
@@ -50,8 +55,18 @@ def norms(vectors):
 
 
 def least_singular_value(gram):
-    inverse = solve(gram, np.eye(len(gram), dtype=int))
+    try:
+        inverse = solve(gram, np.eye(len(gram), dtype=int))
+    except Singular:
+        return 0.0
     return np.linalg.eigvalsh(rounded(inverse))[-1] ** -0.5
+
+
+def signed_margin(gram, z):
+    """Return σ_min of the real matrix with columns Γᵢ sign(z)ᵢ."""
+    signs = z / norms(z)[:, None]
+    basis = (signs[:, :, None] * np.eye(len(z), dtype=int)[:, None]).reshape(-1, len(z))
+    return least_singular_value(real(adjoint(basis) @ gram @ basis))
 
 
 def flat(blocks):
@@ -65,6 +80,7 @@ class OnGrid:
         farthest: The largest distance of a spike from its cell, in steps.
         positions: (s, d) the spikes, beside their cells.
         z: (s, q) z*, up to a positive factor a spike.
+        is_singular: Whether Γ_I has a kernel.
     """
 
     def __init__(self, problem, cells):
@@ -88,6 +104,7 @@ class OnGrid:
         self.moving = np.flatnonzero(self.taus)
         self.frames = Frames(problem.factors, centres)
         self.gram = flat(self.blocks(self.frames, self.frames))
+        self.is_singular = not least_singular_value(self.gram)
         if self.is_cbp:
             self.z = np.column_stack([0.5 + steps, 0.5 - steps])
             return
@@ -112,12 +129,8 @@ class OnGrid:
         return float(1 - self._scores(rivals, self.frames, u).max())
 
     def nullspace_margin(self):
-        """Return σ_min of the real matrix with columns Γᵢ sign(z*)ᵢ; for C-BP, of Γ_I."""
-        if self.is_cbp:
-            return least_singular_value(self.gram)
-        signs = self.signs(self.z)
-        basis = (signs[:, :, None] * np.eye(len(signs), dtype=int)[:, None]).reshape(-1, len(signs))
-        return least_singular_value(real(adjoint(basis) @ self.gram @ basis))
+        """Return the margin of (N); for C-BP, σ_min of Γ_I."""
+        return least_singular_value(self.gram) if self.is_cbp else signed_margin(self.gram, self.z)
 
     def points(self, cells):
         indices = np.column_stack(np.unravel_index(cells, self.problem.grid.count))
@@ -181,8 +194,9 @@ class Vanishing:
         axes = np.eye(d, dtype=int)
         pairs = list(itertools.combinations_with_replacement(range(d), 2))
         rays, h = np.array([axes[i] + axes[j] for i, j in pairs]), mp.mpf(DIFFERENCE_STEP)
-        points = self.x[:, None] + exact(self.widths)[:, None] * (rays * h)
-        drops = (1 - self.modulus(points.reshape(-1, d))).reshape(len(points), -1) * (2 / h**2)
+        moves = exact(self.widths)[:, None] * (rays * h)
+        sides = (self.modulus((self.x[:, None] + m).reshape(-1, d)) for m in (moves, -moves))
+        drops = (2 - sum(sides)).reshape(len(self.x), -1) / h**2
         least = []
         for along in drops:  # `along` holds vᵀHv for v = eᵢ + eⱼ
             form = dict(zip(pairs, along, strict=True))
