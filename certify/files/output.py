@@ -72,8 +72,8 @@ def write_whole(contents: Mapping[Any, bytes]) -> None:
 def write_table(path: FileName, columns: Mapping[str, Any]) -> None:
     """Write named columns to a `.csv`, `.tsv` or `.txt` file, whole or not at all.
 
-    Floats keep every digit, and NaN is an empty cell. Text that a spreadsheet would run as a
-    formula gets a leading '.
+    Floats keep every digit, and a NaN or masked entry is an empty cell. Text that a spreadsheet
+    would run as a formula gets a leading '.
     """
     if not hasattr(columns, "items"):
         raise InputError(f"columns must map names to columns, not {inputs.shown(columns)}")
@@ -82,14 +82,14 @@ def write_table(path: FileName, columns: Mapping[str, Any]) -> None:
 
 def table_bytes(path: FileName, columns: Mapping[str, Any]) -> bytes:
     """Return what `write_table` writes."""
-    values = [np.ravel(np.asarray(column, dtype=object)).tolist() for column in columns.values()]
+    values = [np.ma.asarray(column, dtype=object).ravel().tolist() for column in columns.values()]
     if len(set(map(len, values))) > 1:
         raise InputError("the columns of a table must be of one length")
     text = io.StringIO()
     writer = csv.writer(text, delimiter=table_delimiter(path))
     writer.writerow(map(_cell, columns))
     writer.writerows(map(_cell, row) for row in zip(*values, strict=True))
-    return text.getvalue().encode()
+    return text.getvalue().encode(errors="backslashreplace")
 
 
 def table_delimiter(path: FileName) -> str:
@@ -101,7 +101,7 @@ def table_delimiter(path: FileName) -> str:
 
 
 def _cell(value: Any) -> Any:
-    if isinstance(value, float) and math.isnan(value):
+    if isinstance(value, float | np.floating) and math.isnan(value):
         return None
     runs = isinstance(value, str) and value.lstrip(" \n").startswith(FORMULA_STARTS)
     return f"'{value}" if runs else value

@@ -28,6 +28,7 @@ def read_tiff(path: FileName) -> Array:
             raise InputError(f"{path} holds unlike images, {shapes}: save one of them alone")
         for part in parts:
             _require_whole(path, part, tiff.filehandle.size)
+        _require_every_page(path, tiff)
         first = parts[0]
         if len(parts) * first.nbytes <= MAX_DECODED_BYTES:
             images = [_grey(path, part.asarray(), part) for part in parts]
@@ -53,6 +54,16 @@ def _require_whole(path: FileName, series: Any, size: int) -> None:
         whole = all(page is not None and _is_whole(page) for page in series.pages)
     if not whole:
         raise InputError(f"{path} is truncated: it lacks pixels of its shape {series.shape}")
+
+
+def _require_every_page(path: FileName, tiff: tifffile.TiffFile) -> None:
+    """Refuse a stack that does not fit its description: tifffile would drop or invent frames."""
+    taken = sum(part.size // part.keyframe.size for part in tiff.series)
+    dropped = any(page.shape == tiff.pages.first.shape for page in tiff.pages[taken:])
+    # A block of frames has a page for each, or else for its first alone.
+    invented = tiff.series[0].dataoffset is not None and len(tiff.series) < len(tiff.pages) < taken
+    if dropped or invented:
+        raise InputError(f"{path} is truncated, or its frames do not match its description")
 
 
 def _is_whole(page: Any) -> bool:

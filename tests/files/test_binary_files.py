@@ -44,6 +44,28 @@ def test_a_stack_is_read_whole_or_refused_wherever_it_is_cut(tmp_path, write):
     assert refused > STACK.nbytes // 23
 
 
+@pytest.mark.parametrize("bigtiff", [False, True])
+def test_a_cut_inside_a_frames_tags_is_refused(tmp_path, bigtiff):
+    path = tmp_path / "a.tif"
+    tifffile.imwrite(path, STACK, compression="zlib", bigtiff=bigtiff)
+    with tifffile.TiffFile(path) as file:
+        lengths = range(file.pages[2].offset, file.pages[2].dataoffsets[0])
+    content = path.read_bytes()
+    for length in lengths:
+        path.write_bytes(content[:length])
+        with pytest.raises(ct.InputError, match="truncated"):
+            read_data(path)
+
+
+@pytest.mark.parametrize("compression", [None, "zlib"])
+def test_frames_under_a_stale_description_are_not_dropped_or_invented(tmp_path, compression):
+    path = tmp_path / "a.tif"
+    stale = {"description": '{"shape": [9, 6, 7]}', "metadata": None, "compression": compression}
+    tifffile.imwrite(path, STACK, **stale)
+    with pytest.raises(ct.InputError, match="truncated"):
+        read_data(path)
+
+
 def test_a_large_stack_is_mapped_or_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(tiff, "MAX_DECODED_BYTES", 100)
     WRITERS["big-endian"](tmp_path / "a.tif")

@@ -132,6 +132,9 @@ def test_decimal_settles_a_doubt(saved):
         ("1.5\n\n2.5\n3.5\n", "line 2 is empty"),
         ("1.5\n2.5\n\n3.5\n", "line 3 is empty"),
         ("signal [V]\n\n2.5\n3.5\n", "line 2 is empty"),
+        ('""\n2.5\n3.5\n', "line 1 is empty"),
+        ('signal\n2.5\n3.5\n""\n', "line 4 is empty"),
+        ('1.5\n""\n2.5\n""\n3.5\n', "line 2 is empty"),
         ("1.5 2\n3\n4 5\n", "line 2"),
         ("signal\n", "no numbers"),
         ("".join(f"{t}.5 1\n" for t in range(9)), "only rises"),
@@ -208,3 +211,10 @@ def test_a_dash_under_the_names_may_be_a_missing_sample(tmp_path):
     path.write_text("time,real,imag\ns,-,-\n0,1.5,-2\n1,0.25,3\n")
     with pytest.raises(ct.InputError, match="line 2"):
         ct.read_data(path)
+
+
+def test_missing_values_are_written_as_empty_cells(tmp_path):
+    masked = np.ma.array([1.5, 2.5], mask=[False, True])
+    columns = {"a": masked, "b": [np.float32("nan"), 1], "name": ["caf\udce9", None]}
+    ct.write_table(tmp_path / "a.csv", columns)
+    assert (tmp_path / "a.csv").read_text().splitlines() == ["a,b,name", r"1.5,,caf\udce9", ",1,"]
