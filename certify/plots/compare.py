@@ -27,7 +27,7 @@ def plot_comparison(result: Comparison, ax: Axes | None = None) -> Axes:
     with style.canvas(ax, (6.8, 4.6)) as ax:
         (_draw_lanes if result.grid.dimension == 1 else _draw_plane)(ax, result)
         ax.set_title(result.headline(), wrap=True)
-        ax.legend(loc="upper center", bbox_to_anchor=(0.5, -0.13), ncols=3)
+        style.legend_below(ax)
         return ax
 
 
@@ -66,14 +66,14 @@ def _draw_lanes(ax: Axes, result: Comparison) -> None:
 
 
 def _draw_plane(ax: Axes, result: Comparison) -> None:
-    ax.plot(*_points(result, result.spikes).T[1::-1], "+", color=style.BLACK, ms=18, label="truth")
+    ax.plot(*_points(result, result.spikes).T[1::-1], "+", color=style.BLACK, ms=14, label="truth")
     for method in result.entries:
         found = result.recoveries.get(method)
         raw = _points(result, found.raw) if found else np.zeros((0, 2))
         colour, marker = LOOKS[method]
         ax.plot(*raw.T[1::-1], marker, color=colour, mfc="none", label=_label(result, method, ", "))
-    ax.yaxis.set_inverted(True)
-    ax.set(xlabel="x₁ (markers are the raw minimisers)", ylabel="x₀")
+    style.as_image(ax)
+    ax.set_xlabel(f"{ax.get_xlabel()} (markers are the raw minimisers)")
 
 
 def _points(result: Comparison, spikes: Spikes) -> Array:

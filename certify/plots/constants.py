@@ -4,7 +4,7 @@ import sympy as sp
 from matplotlib.axes import Axes
 
 from certify.model.kernel import Kernel
-from certify.plots.style import BLUE, GREY, SKY, VERMILION, canvas, literal
+from certify.plots.style import BLUE, GREY, SKY, VERMILION, canvas, short
 from certify.proofs.hypotheses import far_curves
 from certify.proofs.kernel_report import KernelConstants
 from certify.proofs.outward import ceiling_text
@@ -28,6 +28,6 @@ def plot_constants(
         label = f"proved bound {ceiling_text(level, 6)}"
         ax.hlines(level, radius, x[-1], color=GREY, linestyle=":", label=label)
         ax.set(xlim=(0, x[-1]), xlabel="x", ylabel="largest over τ")
-        ax.set_title(literal(f"{constants.kernel[:50]}: hypotheses {verdict}"))
+        ax.set_title(f"{short(constants.kernel)}: hypotheses {verdict}")
         ax.legend(loc="center right")
     return ax

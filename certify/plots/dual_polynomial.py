@@ -18,7 +18,7 @@ def plot_dual_polynomial(result: OffGridRecovery, ax: Axes | None = None) -> Axe
     with style.canvas(ax) as ax:
         (_draw_curve if dimension == 1 else _draw_map)(ax, result)
         ax.set_title(f"{METHOD_NAMES[result.method]}: the dual polynomial")
-        ax.legend(loc="upper center", bbox_to_anchor=(0.5, -0.16), ncols=3)
+        style.legend_below(ax)
         return ax
 
 
@@ -41,9 +41,12 @@ def _draw_curve(ax: Axes, result: OffGridRecovery) -> None:
 def _draw_map(ax: Axes, result: OffGridRecovery) -> None:
     scan = result._scan
     heights = scan.heights(result._residual.correlate_grid) / result._bound
-    image = heights.reshape(*scan.shape[:2], -1).max(axis=-1).T
-    mesh = ax.pcolormesh(*scan.axes[:2], image, vmin=0, vmax=1, shading="gouraud", rasterized=True)
-    ax.figure.colorbar(mesh, ax=ax, label="|p|" if heights.ndim == 2 else "|p|, largest over x₂")
+    image = heights.reshape(*scan.shape[:2], -1).max(axis=-1)
+    mesh = ax.pcolormesh(
+        *scan.axes[1::-1], image, vmin=0, vmax=1, shading="gouraud", rasterized=True
+    )
+    label = "|p|" if heights.ndim == 2 else f"|p|, largest over {style.coordinate(2)}"
+    ax.figure.colorbar(mesh, ax=ax, label=label)
     x = result.raw.points.reshape(-1, heights.ndim)
-    ax.plot(x[:, 0], x[:, 1], "x", color=style.VERMILION, label="raw")
-    ax.set(xlabel="x₀", ylabel="x₁")
+    ax.plot(x[:, 1], x[:, 0], "x", color=style.VERMILION, label="raw")
+    style.as_image(ax)

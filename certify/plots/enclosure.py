@@ -7,12 +7,11 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from certify.inputs import Array
-from certify.plots.style import BLUE, GREY, VERMILION, canvas, literal
+from certify.plots.style import BLUE, GREY, VERMILION, canvas, literal, short
 from certify.proofs.enclosure import Enclosure
 from certify.proofs.outward import ceiling_text
 
 POINTS = 400
-TITLE_LENGTH = 70
 # An unbounded side is drawn this many times as far out as the best point, or as 1.
 SHOWN_REACH = 4
 
@@ -25,7 +24,6 @@ def plot_enclosure(
     x = _abscissae(*enclosure.box[along], where[along])
     y = [function(*{**where, along: float(at)}.values()) for at in x]
     held = ", ".join(f"{name} = {at:.6g}" for name, at in where.items() if name != along)
-    title = enclosure.formula
     with canvas(ax) as ax:
         ax.plot(x, y, color=BLUE, linestyle="-", label=literal(f"at {held}" if held else "f"))
         if math.isfinite(enclosure.upper):
@@ -34,7 +32,7 @@ def plot_enclosure(
         if x[0] <= where[along] <= x[-1]:
             ax.plot(where[along], enclosure.lower, "o", color=VERMILION, label="best point")
         ax.set_xlabel(literal(along))
-        ax.set_title(literal(title if len(title) <= TITLE_LENGTH else title[:TITLE_LENGTH] + "…"))
+        ax.set_title(short(enclosure.formula))
         ax.legend()
     return ax
 

@@ -42,5 +42,5 @@ def plot_limit(result: ResolutionLimit, ax: Axes | None = None) -> Axes:
                 title += f" (largest shift {result.largest_shift:.3g})"
             ax.set(title=title, ylabel="worst guaranteed noise radius", ylim=0)
         ax.set(xlabel="separation", xlim=(0, 1.03 * scan.values[-1]))
-        ax.legend(loc="upper center", bbox_to_anchor=(0.5, -0.15), ncols=3)
+        style.legend_below(ax)
         return ax

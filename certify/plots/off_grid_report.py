@@ -7,7 +7,16 @@ from matplotlib.axes import Axes
 
 from certify.certificates.report import VERDICTS
 from certify.inputs import Array
-from certify.plots.style import BLACK, BLUE, GREY, VERMILION, canvas
+from certify.plots.style import (
+    BLACK,
+    BLUE,
+    GREY,
+    VERMILION,
+    as_image,
+    canvas,
+    coordinate,
+    legend_below,
+)
 from certify.solvers.gridless.region import Region
 
 if TYPE_CHECKING:
@@ -27,7 +36,7 @@ def plot_off_grid_report(report: "OffGridReport", ax: Axes | None = None) -> Axe
             ax.set_axis_off()
             return ax
         (_curve if len(report.region) == 1 else _image)(report, ax)
-        ax.legend(loc="upper center", bbox_to_anchor=(0.5, -0.16), ncols=3)
+        legend_below(ax)
     return ax
 
 
@@ -59,9 +68,9 @@ def _image(report: "OffGridReport", ax: Axes) -> None:
     points = np.tile(through, (IMAGE_POINTS, IMAGE_POINTS, 1))
     points[..., 0], points[..., 1] = first[:, None], second
     mesh = ax.pcolormesh(second, first, np.abs(report.eta(points)), vmin=0)
-    plane = f" at x₂ = {through[2]:.4g}" if len(through) > 2 else ""
+    plane = f" at {coordinate(2)} = {through[2]:.4g}" if len(through) > 2 else ""
     ax.figure.colorbar(mesh, ax=ax, label=f"|η_V|{plane}")
     ax.plot(spikes[:, 1], spikes[:, 0], markerfacecolor="none", **SPIKES)
     if report.ic.worst is not None:
         ax.plot(through[1], through[0], **WORST)
-    ax.set(xlabel="x₁", ylabel="x₀")
+    as_image(ax)

@@ -64,7 +64,7 @@ def plot_phase_diagram(
         method = METHOD_NAMES.get(result.problem["method"], result.problem["method"])
         ax.set_title(style.literal(f"{method}: {fixed}"), wrap=True)
         if keys:
-            ax.legend(handles=keys, loc="upper center", bbox_to_anchor=(0.5, -0.15), ncols=2)
+            style.legend_below(ax, 2, handles=keys)
         return ax
 
 
@@ -144,9 +144,12 @@ def _outline(
 ) -> list[Artist]:
     """Draw the border of the yeses, except where it meets what is undecided or pending."""
     holds = np.ma.array(verdict == YES, mask=np.isin(verdict, list(DOUBT_COLOURS))).astype(float)
-    if min(holds.shape) < 2 or len(np.unique(np.ma.compressed(holds))) < 2:
+    if len(np.unique(np.ma.compressed(holds))) < 2:
         return []
-    lines = ax.contour(*axes, holds.T, [0.5], colors=colour, linestyles=dashes, linewidths=1.2)
+    # With each verdict at its cell's four corners, the line follows the sides and cuts no cell.
+    corners = [_edges(x).repeat(2)[1:-1] for x in axes]
+    holds = holds.T.repeat(2, axis=0).repeat(2, axis=1)
+    lines = ax.contour(*corners, holds, [0.5], colors=colour, linestyles=dashes, linewidths=1.2)
     lines.set_path_effects([withStroke(linewidth=2.8, foreground="white")])  # shows on any colour
     return [Line2D([], [], color=colour, linestyle=dashes, label=label)]
 

@@ -24,7 +24,7 @@ def plot_recovery(result: Recovery, ax: Axes | None = None) -> Axes:
     with style.canvas(ax, None if operator.dimension == 1 else (5.8, 4.8)) as ax:
         (_draw_stems if operator.dimension == 1 else _draw_markers)(ax, result)
         ax.set_title(f"{METHOD_NAMES.get(result.method, result.method)} at λ = {result.lam:.3g}")
-        ax.legend(loc="upper center", bbox_to_anchor=(0.5, -0.16), ncols=3)
+        style.legend_below(ax)
         return ax
 
 
@@ -63,10 +63,9 @@ def _draw_markers(ax: Axes, result: Recovery) -> None:
         look = {"c": x[:, 2], "edgecolors": style.BLACK}
     markers = ax.scatter(x[:, 1], x[:, 0], area, label="spikes", **look)
     if dimension == 3 and len(x):
-        ax.figure.colorbar(markers, ax=ax, label="x₂")
+        ax.figure.colorbar(markers, ax=ax, label=style.coordinate(2))
     ax.plot(raw[:, 1], raw[:, 0], "x", color=style.VERMILION, markersize=4, label="raw")
-    ax.yaxis.set_inverted(True)
-    ax.set(xlabel="x₁", ylabel="x₀")
+    style.as_image(ax)
 
 
 def _backdrop(result: Recovery) -> tuple[Grid, Array] | None:

@@ -121,7 +121,7 @@ def _draw_map(report: Report, ax: Axes, cells: Array, values: Array | None) -> A
     high = np.minimum(grid.stop, marked.max(axis=0) + MAP_MARGIN * grid.step)
     rows, columns = np.linspace(low[-2:], high[-2:], MAP_SIDE).T
     picture.set(xlim=(columns[0], columns[-1]), ylim=(rows[-1], rows[0]))
-    picture.set(xlabel=f"$x_{grid.dimension}$", ylabel=f"$x_{grid.dimension - 1}$")
+    style.as_image(picture, grid.dimension - 2)
     spikes = _wrapped_spikes(report)
     picture.plot(*spikes.T[:-3:-1], "+", color=style.ORANGE, label="spike", zorder=3)
     picture.plot(*support.T[:-3:-1], label="support", **SUPPORT)
@@ -133,7 +133,7 @@ def _draw_map(report: Report, ax: Axes, cells: Array, values: Array | None) -> A
     heights = report.certificate(mesh).reshape(len(rows), len(columns))
     scale = Normalize(0, max(1.0, heights.max()))
     shown = picture.pcolormesh(columns, rows, heights, norm=scale, cmap=PALE, rasterized=True)
-    where = f" at $x_1$ = {plane[0]:.4g}" if len(plane) else ""
+    where = f" at {style.coordinate(0)} = {plane[0]:.4g}" if len(plane) else ""
     ax.figure.colorbar(shown, cax=ax.inset_axes(MAP_SCALE))
     picture.text(0.02, 0.98, _name(report) + where, transform=picture.transAxes, va="top")
 

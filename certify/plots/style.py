@@ -13,6 +13,7 @@ from certify.errors import InputError
 BLUE, VERMILION, GREEN, PURPLE = "#0072B2", "#D55E00", "#009E73", "#CC79A7"
 ORANGE, SKY, GREY, BLACK = "#E69F00", "#56B4E9", "#777777", "#000000"
 SEQUENTIAL, DIVERGING, IMAGE = "cividis", "PuOr", "gray"
+TITLE_LENGTH = 55
 
 STYLE: dict[Any, Any] = {
     "axes.prop_cycle": cycler(color=[BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY])
@@ -44,6 +45,27 @@ def canvas(ax: Axes | None, size: tuple[float, float] | None = None) -> Iterator
         yield plt.subplots(figsize=size)[1] if ax is None else ax
 
 
+def coordinate(axis: int) -> str:
+    """Return the name of an axis. Names count from 1, as in files of spikes."""
+    return "x" + "₁₂₃"[axis]
+
+
+def as_image(ax: Axes, first: int = 0) -> None:
+    """Lay a plane out as an array is: its first axis runs down, and the next one across."""
+    ax.yaxis.set_inverted(True)
+    ax.set(xlabel=coordinate(first + 1), ylabel=coordinate(first))
+
+
+def legend_below(ax: Axes, ncols: int = 3, **options: Any) -> None:
+    """Put the legend under the axes, where it hides nothing."""
+    ax.legend(loc="upper center", bbox_to_anchor=(0.5, -0.16), ncols=ncols, **options)
+
+
 def literal(text: str) -> str:
     """Return a user's text so that Matplotlib does not read it as mathematics."""
     return text.replace("$", r"\$")
+
+
+def short(text: str) -> str:
+    """Return a user's text, cut to fit in a title."""
+    return literal(text if len(text) <= TITLE_LENGTH else text[: TITLE_LENGTH - 1] + "…")

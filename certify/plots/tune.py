@@ -39,5 +39,5 @@ def plot_tuning(result: Tuning, ax: Axes | None = None) -> Axes:
         ax.margins(0.08)
         ax.set(xlabel=labels[x], ylabel=labels[y])
         ax.set_title(f"{METHOD_NAMES[result.method]} under noise of norm {result.noise:.3g}")
-        ax.legend(loc="upper center", bbox_to_anchor=(0.5, -0.15), labelspacing=1.2)
+        style.legend_below(ax, 1, labelspacing=1.2)
         return ax
