@@ -55,7 +55,7 @@ class GroupLasso(RegressorMixin, BaseEstimator):
         y = inputs.reals(y, "y")
         lam = len(y) * inputs.positive(self.alpha, "alpha")
         means, level = np.zeros(X.shape[1]), 0.0
-        if self.fit_intercept:
+        if inputs.switch(self.fit_intercept, "fit_intercept"):
             means, level = np.asarray(X.mean(axis=0)).ravel(), y.mean()
             if issparse(X):  # subtracting the means would fill it
                 offsets = aslinearoperator(np.ones((len(y), 1))) @ aslinearoperator(means[None])

@@ -43,3 +43,8 @@ def test_alpha_is_lam_over_the_number_of_samples(data):
 def test_bad_data_raise_input_error():
     with pytest.raises(ct.InputError, match="NaN"):
         ct.GroupLasso().fit([[1.0], [np.nan]], [1, 2])
+
+
+def test_text_is_no_switch():
+    with pytest.raises(ct.InputError, match="fit_intercept"):
+        ct.GroupLasso(fit_intercept="no").fit(np.eye(3), np.ones(3))

@@ -88,7 +88,8 @@ class Problem:
         """Refuse settings that mean nothing `beside` another, unless its flag displaced them."""
         for name in self.given(*names):
             if name in self.flagged or beside not in self.flagged:
-                raise InputError(f"{flag(name)} does not go with {flag(beside)}")
+                other = f"no_{beside}" if self.get(beside) is False else beside
+                raise InputError(f"{flag(name)} does not go with {flag(other)}")
             del self.settings[name]
 
 

@@ -7,9 +7,10 @@ from numpy.typing import ArrayLike
 
 from certify import inputs
 from certify.designs.grid_design import GridDesign
+from certify.display import point
 from certify.errors import InputError
 from certify.inputs import Array
-from certify.model.grid import MAX_POINTS, Grid
+from certify.model.grid import MAX_POINTS, Grid, coordinates
 from certify.model.operator import Operator
 from certify.model.spikes import Spikes
 from certify.recovery import neighbours
@@ -58,13 +59,15 @@ class Layout:
         self.pattern = pattern_of(operator, spikes, amplitudes, self.axis)
         self.origin = self.pattern.first
         if origin is not None:
-            self.origin = np.atleast_1d(inputs.reals(origin, "origin"))
+            self.origin = np.atleast_1d(coordinates(origin, "origin"))
             if self.origin.shape != (dimension,):
                 raise InputError(f"origin must be one position, with {dimension} coordinate(s)")
         self.bounded = np.array([grid is not None or s is not None for s in operator.extent])
         around = np.zeros(dimension) if self.origin is None else self.origin
         self.grid = default_grid(operator, Spikes(around[None])) if grid is None else grid
         GridDesign(operator, self.grid, "lasso", 0)  # refuses a grid that does not fit
+        if origin is not None and self._is_outside(around):
+            raise InputError(f"the origin {point(around)} lies outside {self.grid!r}")
         middle = np.add(self.grid.start, self.grid.stop) / 2
         self.centre = middle if self.origin is None else self.origin
         rates = sharpness(operator, [(x, x) for x in self.centre])[0]
@@ -120,9 +123,21 @@ class Layout:
 
     def first_spike(self, widest: float) -> Array:
         """Return the origin; or else the place that centres the pattern at this separation."""
-        if self.origin is not None:
-            return self.origin
-        return self.centre - widest * self.pattern.offsets[-1] / 2
+        offsets = widest * self.pattern.offsets
+        first = self.centre - offsets[-1] / 2 if self.origin is None else self.origin
+        if self._is_outside(first + offsets):
+            raise InputError(
+                f"at a separation of {widest:g} the spikes reach outside {self.grid!r}: "
+                "lower the separation, or widen the grid"
+            )
+        return first
+
+    def _is_outside(self, points: Array) -> bool:
+        """Say whether a point is over a step past the grid. `place` judges nearer ones."""
+        grid = self.grid
+        ends = self.bounded & [period is None for period in self.operator.periods]
+        beyond = np.maximum(grid.start - points, points - grid.stop)
+        return bool((ends & (beyond > grid.step)).any())
 
     def with_step(self, step: float) -> Grid:
         """Return a grid over the same region with this step. Other axes keep their proportion.

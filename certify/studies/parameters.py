@@ -17,19 +17,27 @@ MAX_POINTS = 4_000_000
 MAX_DESIGNS = 100_000
 
 
+def checked_values(given: object, name: str) -> Array:
+    """Return one value of a parameter, or a list of them."""
+    values = inputs.reals(given, name)
+    if values.ndim > 1 or not values.size:
+        raise InputError(
+            f"{name} must be a number or a list, and not empty; got shape {values.shape}"
+        )
+    if name == "shift" and (np.abs(values) > 0.5).any():
+        raise InputError("shift is a share of the grid's step, from -0.5 to 0.5")
+    if name == "ratio" and not values.all():
+        raise InputError("ratio must not be 0")
+    if name not in ("shift", "ratio"):
+        inputs.positive(values.min(), name, or_zero=name in ("tau", "noise"))
+    return values
+
+
 def checked_parameters(given: dict[str, Any]) -> tuple[dict[str, Array], dict[str, float]]:
     """Return the swept parameters' values, and the fixed ones'. None is left out."""
     axes, fixed = {}, {}
     for name in (name for name in PARAMETERS if given[name] is not None):
-        values = inputs.reals(given[name], name)
-        if values.ndim > 1 or not values.size:
-            raise InputError(f"{name} must be a number or a list, not of shape {values.shape}")
-        if name == "shift" and (np.abs(values) > 0.5).any():
-            raise InputError("shift is a share of the grid's step, from -0.5 to 0.5")
-        if name == "ratio" and not values.all():
-            raise InputError("ratio must not be 0")
-        if name not in ("shift", "ratio"):
-            inputs.positive(values.min(), name, or_zero=name in ("tau", "noise"))
+        values = checked_values(given[name], name)
         if values.ndim:
             axes[name] = inputs.frozen(values)
         else:

@@ -11,14 +11,14 @@ from certify import inputs
 from certify.designs.grid_design import GRID_METHODS
 from certify.errors import InputError
 from certify.inputs import Array, FileName, Seed
-from certify.model.grid import Grid
+from certify.model.grid import Grid, coordinates
 from certify.model.operator import Operator
 from certify.model.spikes import Spikes
 from certify.studies import store
 from certify.studies.layout import Layout
 from certify.studies.parallel import map_chunks
 from certify.studies.parameters import checked_parameters, with_defaults
-from certify.studies.statistics import binomial_interval
+from certify.studies.statistics import MAX_TRIALS, binomial_interval
 from certify.studies.sweep import Sweep
 from certify.studies.tables import METHOD_NAMES, UNGUARANTEED, Table, tally, tristate, words
 
@@ -26,7 +26,6 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 PENDING = "pending"
-MAX_TRIALS = 1_000_000
 # By the number of axes: enough points to see the trend, few enough to read.
 TRIAL_POINTS = {1: 20, 2: 8}
 
@@ -215,6 +214,8 @@ def phase_diagram(
     given = {"separation": separation, "shift": shift, "tau": 1.0 if tau is None else tau}
     given |= {"step": step, "ratio": ratio, "noise": noise, "lam": lam}
     axes, fixed = checked_parameters(given)
+    for name, values in axes.items():  # only here, since a stored sweep may hold larger ones
+        coordinates(values, name)
     method = inputs.choice(method, "method", GRID_METHODS)
     trials = inputs.whole(trials, "trials", most=MAX_TRIALS)
     trial_points = TRIAL_POINTS[len(axes)] if trial_points is None else trial_points

@@ -18,12 +18,12 @@ from certify.recovery.microscopy.spot import spot_of
 from certify.studies import resolve_trials
 from certify.studies.parallel import map_chunks
 from certify.studies.resolve_trials import Experiment, Task
-from certify.studies.statistics import CONFIDENCE, binomial_interval
+from certify.studies.statistics import CONFIDENCE, MAX_TRIALS, binomial_interval
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-CHUNK, MOST_TRIALS = 50, 1_000_000
+CHUNK = 50
 MOST_COUNTS = 1e9
 SEPARATION_RANGE = (1e-3, 256.0)  # in pixels
 # The photons needed are sought in this range, by steps of the first factor, to within the second.
@@ -148,7 +148,7 @@ def resolve(
         _counts(read_noise, "read_noise"),
         closest,
     )
-    trials = inputs.whole(trials, "trials", least=1, most=MOST_TRIALS)
+    trials = inputs.whole(trials, "trials", least=1, most=MAX_TRIALS)
     if target is not None and not (target := inputs.positive(target, "target")) < 1:
         raise InputError(f"target must be a share below 1, such as 0.9; not {target:g}")
     sizes = np.diff(np.r_[0:trials:CHUNK, trials]).tolist()

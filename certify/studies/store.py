@@ -142,9 +142,10 @@ def _checked(problem: Problem) -> Problem:
     if not all(isinstance(problem[name], kind) for name, kind in kinds.items()):
         raise TypeError
     axes, fixed = checked_parameters(dict.fromkeys(PARAMETERS) | problem["fixed"] | problem["axes"])
-    if (list(axes), set(fixed)) != (list(problem["axes"]), set(problem["fixed"])):
+    if (set(axes), set(fixed)) != (set(problem["axes"]), set(problem["fixed"])):
         raise TypeError
-    return problem
+    # JSON's keys have no order, and the axes have a fixed one.
+    return problem | {"axes": {name: problem["axes"][name] for name in axes}}
 
 
 def _chunk(chunk: dict[str, Any], count: int) -> tuple[Array, Figures]:

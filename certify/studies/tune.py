@@ -15,11 +15,12 @@ from certify import inputs
 from certify.designs.grid_design import GRID_METHODS
 from certify.errors import InputError
 from certify.inputs import Seed
-from certify.model.grid import Grid
+from certify.model.grid import Grid, coordinates
 from certify.model.operator import Operator
 from certify.model.spikes import Spikes
 from certify.studies.layout import Layout, checked_shift
 from certify.studies.parallel import map_chunks
+from certify.studies.parameters import checked_values
 from certify.studies.settings import OBJECTIVES, Setting, best_setting, measured
 from certify.studies.signals import Signals
 from certify.studies.tables import METHOD_NAMES, Table
@@ -266,11 +267,7 @@ def tune(
 
 
 def _values(given: object, name: str) -> list[float]:
-    values = np.unique(inputs.reals(given, name))
-    if not values.size:
-        raise InputError(f"{name} must not be empty")
-    inputs.positive(values[0], name, or_zero=name == "tau")
-    return list(values.tolist())
+    return np.unique(coordinates(checked_values(given, name), name)).tolist()
 
 
 def _separations(layout: Layout, given: ArrayLike | None) -> tuple[float, float]:

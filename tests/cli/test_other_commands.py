@@ -224,6 +224,21 @@ def test_resolve_tells_far_from_near(certify):
     line = "resolve --sigma 1 --photons 2000 --background 5 --trials 6 --no-search --json"
     assert certify(f"{line} --separation 6").json["success"] == 1
     assert certify(f"{line} --separation 0.2").json["success"] == 0
+    certify(f"{line} --separation 6 --target 0.5").refuses("--target does not go with --no-search")
+
+
+@pytest.mark.parametrize("study", ["sweep --tau 0.8,1", "limit", "tune"])
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ("--origin 7", "the origin 7 lies outside Grid(0.0, 1.96, 29)"),
+        ("--origin 1e308", "origin must be within"),
+        ("--{}separation 7", "at a separation of 7 the spikes reach outside Grid(0.0, 1.96, 29)"),
+    ],
+)
+def test_a_study_names_the_setting_that_leaves_the_grid(certify, study, flags, cause):
+    flags = flags.format("max-" * (study == "limit"))
+    certify(f"{study} --gaussian-kernel 0.07 --grid 0 1.96 29 {flags}").refuses(cause)
 
 
 def test_compare_writes_one_row_a_method(certify):

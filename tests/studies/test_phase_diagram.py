@@ -53,7 +53,7 @@ def test_each_parameter_means_what_it_says():
 
 def test_lam_is_right_exactly_in_the_reference_window():
     low, high = 0.1393174248636838, 0.9886249220508233
-    lams = [1e-9, low - 1e-7, low + 1e-7, 0.5, high - 1e-7, high + 1e-7, 1e200]
+    lams = [1e-9, low - 1e-7, low + 1e-7, 0.5, high - 1e-7, high + 1e-7, 1e150]
     found = ct.phase_diagram(KERNEL, GRID, spikes=FIGURE_5, tau=0.8, lam=lams)
     assert found.verdict.tolist() == ["no"] * 2 + ["yes"] * 3 + ["no"] * 2
 
@@ -169,6 +169,15 @@ def test_plots_name_what_they_draw():
     assert legend(ax) == ["recovery guaranteed", "unguaranteed", "solver's success, 95% interval"]
 
 
+def test_the_boundary_follows_the_sides_of_the_cells():
+    options = {"spikes": FIGURE_5, "tau": [0.5, 0.8, 1.1, 1.4], "ratio": [1], "windows": False}
+    found = ct.phase_diagram(KERNEL, GRID, **options)
+    assert found.ic_holds.ravel().tolist() == [False, True, True, False]
+    (path,) = found.plot().collections[-1].get_paths()
+    corners = [[0.65, 0.95], [0.65, 1.05], [1.25, 0.95], [1.25, 1.05]]
+    np.testing.assert_allclose(np.unique(path.vertices.round(9), axis=0), corners)
+
+
 @pytest.mark.parametrize("more", [{}, {"tau": [0.9, 1]}, {"lam": [0.5, 1]}])
 def test_undecided_points_are_drawn_as_such(monkeypatch, more):
     monkeypatch.setattr(ladder, "VERDICT_BUDGET", 0)
@@ -187,7 +196,8 @@ def test_undecided_points_are_drawn_as_such(monkeypatch, more):
         ({"tau": [-1, 1]}, "tau"),
         ({"tau": [1], "method": "lasso"}, "no τ"),
         ({"shift": [0.6]}, "share of the grid's step"),
-        ({"separation": [0.1, 9]}, "outside"),
+        ({"separation": [0.1, 9]}, "at a separation of 9 the spikes reach outside"),
+        ({"noise": [1, 1e308]}, "noise must be within"),
         ({"separation": [0.1], "amplitudes": [1]}, "two spikes"),
         ({"ratio": [1, -1], "method": "cbp"}, "positive"),
         ({"step": [1e-30]}, "step"),

@@ -134,3 +134,13 @@ def test_a_file_of_version_1_still_opens():
     assert stored.verdict[1].tolist() == ["yes", "unguaranteed"]
     assert stored.successes[1, 0] == stored.trials[1, 0] == 5
     assert "Only 4 are computed" in repr(stored)
+
+
+def test_a_file_with_sorted_keys_is_the_same_sweep(tmp_path):
+    path, options = tmp_path / "sweep.jsonl", {"tau": [0.7, 0.9], "ratio": [0.5, 1, 2]}
+    found = ct.phase_diagram(ct.GaussianKernel(1), output=path, **options)
+    lines = [json.dumps(json.loads(line), sort_keys=True) for line in path.read_text().splitlines()]
+    path.write_text("\n".join(lines))
+    loaded = ct.PhaseDiagram.load(path)
+    assert list(loaded.axes) == ["tau", "ratio"]
+    assert loaded.to_dict() == found.to_dict()

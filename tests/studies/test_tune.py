@@ -125,6 +125,7 @@ def test_it_plots_and_exports(tuning):
         ({"method": "blasso"}, "method"),
         ({"separation": [1, 2, 3]}, "range"),
         ({"tau": []}, "empty"),
+        ({"step": [[0.5, 1], [1, 2]]}, "number or a list"),
         ({"step": [0, 1]}, "step"),
         ({"samples": 0}, "samples"),
         ({"spread": 0.5}, "spread"),
