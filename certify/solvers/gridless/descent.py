@@ -17,11 +17,14 @@ MAX_STEPS = 100
 MAX_IDLE_STEPS = 6
 # The Hessian has a unit diagonal. Damping runs between these, and jumps to the middle one.
 LEAST_DAMPING, FIRST_DAMPING, MAX_DAMPING = 1e-14, 1e-11, 1e6
+# Least squares counts the residual's curvature only after a step that leaves this share of ‖r‖².
+# A residual that is about to vanish bends the model of close spikes the wrong way.
+SLOW_SHARE = 0.95
 # In widths: spikes this close are merged if that gains, and this close if it costs nothing.
 TOUCHING, COINCIDENT = 0.05, 1e-3
-# A least-squares fit ends when its gradient is this share of the noise's deviation, or a step gains
-# the second share of its variance: both far below the statistical error.
-REFIT_GRADIENT, REFIT_GAIN = 1e-3, 1e-2
+# A least-squares fit ends when a step gains this share of the noise's variance. The gradient cannot
+# tell: among close spikes it is small long before the minimum.
+REFIT_GAIN = 1e-2
 # Data with no samples have no noise, and are fitted as closely as this many samples would be.
 MANY_SAMPLES = 1e6
 # A target is out of reach if the last few steps, repeated this often, would not get there.
@@ -50,9 +53,8 @@ def refit(
     It gives up once ‖r‖² will not come down to `target`.
     """
     samples = min(math.prod(fit.data.operator.shape or (MANY_SAMPLES,)), MANY_SAMPLES)
-    descent = _descent(fit, Penalty(), region, REFIT_GRADIENT / math.sqrt(samples))
     energy, gains = fit.residual.norm**2, [math.inf]
-    for reached in islice(descent, max_steps):
+    for reached in islice(_descent(fit, Penalty(), region, 0.0), max_steps):
         gains.append(energy - reached.residual.norm**2)
         fit, energy = reached, reached.residual.norm**2
         # Gains that still rise come from damped steps.
@@ -66,8 +68,10 @@ def _descent(fit: Fit, penalty: Penalty, region: Region, tol: float) -> Iterator
     """Yield the fit after each step."""
     damping, previous, least, idle = LEAST_DAMPING, math.inf, math.inf, 0
     margin = 1.0 if penalty else 1e-2  # under a penalty, the duality gap checks the result
+    curved = bool(penalty)
     while len(fit):
-        model = Quadratic(fit.residual, fit.x, fit.c, region, penalty.level(fit.residual.norm))
+        level = penalty.level(fit.residual.norm)
+        model = Quadratic(fit.residual, fit.x, fit.c, region, level, curved)
         if penalty and (merged := _merge(fit, model, penalty)):
             fit, previous, least = merged, math.inf, math.inf
             yield fit
@@ -92,6 +96,7 @@ def _descent(fit: Fit, penalty: Penalty, region: Region, tol: float) -> Iterator
         if damping == LEAST_DAMPING and 0 < ratio < 1e-2 and steepest * ratio**2 < goal * margin:
             return
         idle = idle + 1 if penalty.objective(trial) > value - slack else 0
+        curved = bool(penalty) or penalty.objective(trial) > SLOW_SHARE * value
         fit, previous, damping = trial, steepest, max(damping / 10, LEAST_DAMPING)
 
 

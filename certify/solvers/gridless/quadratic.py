@@ -31,15 +31,23 @@ class Quadratic:
     phase that a shift adds to the atom is taken out, so each moves the fit by a unit vector.
 
     Attributes:
+        curved: Whether the model has `curvature`, as Newton's does, or is Gauss and Newton's.
         phase: c/|c|.
         twist: (s, d) the rate ⟨φ̂, ∇φ̂⟩ at which the atom's phase turns.
         sharpness: (s, d) √𝔤 along each axis.
     """
 
     def __init__(
-        self, residual: Signal, x: Array, c: Array, region: Region, level: float = 0.0
+        self,
+        residual: Signal,
+        x: Array,
+        c: Array,
+        region: Region,
+        level: float = 0.0,
+        curved: bool = False,
     ) -> None:
         self.operator, self.x, self.region, self.level = residual.operator, x, region, level
+        self.curved = curved
         s, d = x.shape
         self.size = np.abs(c)
         self.phase = np.where(self.size > 0, np.sign(c), 1)
@@ -58,19 +66,19 @@ class Quadratic:
 
     @cached_property
     def _unit(self) -> Array:
-        """The weights of φ's derivatives in those of φ̂, to second order."""
-        if self.level or isinstance(self.operator, Fourier):  # whose norm is constant
-            return self.operator.normalizer(self.x, 2)
+        """The weights of φ's derivatives in those of φ̂, up to the model's order."""
+        if self.curved and (self.level or isinstance(self.operator, Fourier)):
+            return self.operator.normalizer(self.x, 2)  # Fourier's norm is constant, so it is cheap
         # The norm's second derivatives multiply ⟨φ, r⟩, which least squares takes to 0.
         d = self.x.shape[1]
         first = self.operator.normalizer_from(self._own, self.x, 1)
-        unit = first[:, :1, :1] * np.eye(taylor.size(d, 2))
+        unit = first[:, :1, :1] * np.eye(taylor.size(d, 1 + self.curved))
         unit[:, : 1 + d, : 1 + d] = first
         return unit
 
     @cached_property
     def _jets(self) -> Array:
-        return self._residual.correlate(self.x, 2)[:, None]
+        return self._residual.correlate(self.x, 1 + self.curved)[:, None]
 
     @cached_property
     def _frame(self) -> Array:
@@ -104,13 +112,15 @@ class Quadratic:
     def curvature(self) -> Array:
         """The blocks (s, unknowns, unknowns) that Gauss and Newton leave out."""
         (s, d), first = self.x.shape, self.first
+        blocks = np.zeros((s, self.width, self.width))
+        if not self.curved:
+            return blocks
         eta = (self._jets @ self._unit)[:, 0] * self.phase.conj()[:, None]
         turn = self.twist / self.sharpness
         slope = eta[:, 1 : 1 + d] / self.sharpness
         second = taylor.tensor(eta, d, 2) / self.sharpness[:, None] / self.sharpness[..., None]
         turned = slope + turn * eta[:, :1]
         second = second + turn[..., None] * turned[:, None] + slope[..., None] * turn[:, None]
-        blocks = np.zeros((s, self.width, self.width))
         blocks[:, first:, first:] = -second.real
         if first == 2:
             blocks[:, 1, 1] = self.level

@@ -56,7 +56,7 @@ class Step:
         pull = model.pull.ravel()
         hessian = model.hessian(model.curvature + ridge)
         step = self._boxed(hessian, pull)
-        if step is None:
+        if step is None and model.curved:
             hessian = model.hessian(self._convex_curvature + ridge)
             step = self._boxed(hessian, pull)
         if step is not None and step.any():
