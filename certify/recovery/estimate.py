@@ -1,7 +1,6 @@
 """The best estimate of the spikes behind one data set on a grid, with noise and background."""
 
 import math
-from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple
 
@@ -12,6 +11,7 @@ from certify.designs.grid_design import GridDesign
 from certify.inputs import Array
 from certify.model.spikes import Spikes
 from certify.recovery import rice
+from certify.recovery.carpet import refuse_vast_carpet
 from certify.recovery.evidence import NOISE_FLOOR, Evidence
 from certify.recovery.noise import robust_noise_std
 from certify.recovery.plateau import find_plateau
@@ -57,21 +57,25 @@ class Estimator:
         self._noise_std = (noise_std or 0.0) if self.is_noiseless else noise_std
         self.observation = design.observe(y if self.samples is None else self.samples)
 
-    def best(self, start: Callable[[], tuple[Spikes, float]]) -> Found:
-        """Return the better of the fit on a background, and that from a minimiser and its λ."""
+    def best(self, raw: Spikes | None = None, lam: float = 0.0) -> Found:
+        """Return the better of the fits with and without a background.
+
+        The minimiser `raw` at `lam` is the start, unless so low a λ may have filled it with noise.
+        """
         raised = self._on_background()
         if raised and abs(raised.background) > PLAIN_BACKGROUND * self.std(raised.fit):
             return raised
-        plain = self._polished(self.data, *start())
+        if raw is None or lam < self._rough_lam(self.observation):
+            raw, lam = read_spikes(self.design, self.rough.coef), self.rough.lam
+        plain = self._polished(self.data, raw, lam)
         if raised is None or self.std(raised.fit) > NOISIER * self.std(plain.fit):
             return plain
         return min(plain, raised, key=self._cost)
 
-    def rough(self, observation: Observation) -> GroupLassoSolution:
-        """Return a minimiser that is good enough to start from."""
-        least = FIRST_LAM_SHARE * self.lam_max(observation.correlations)
-        lam = max(self.noise_lam(self._first_std), least) or 1.0
-        return minimize(self.design, observation, lam, tol=FIRST_TOL)
+    @cached_property
+    def rough(self) -> GroupLassoSolution:
+        """A minimiser that is good enough to start from."""
+        return self._rough(self.data, self.observation)
 
     def std(self, fit: Fit) -> float:
         """Return the noise's deviation, as given or as the fit shows it."""
@@ -154,6 +158,16 @@ class Estimator:
             rate = min(2 * rate, (1 + rate) / 2)
         return rice.threshold(lengths, self.design.grid.periodic, freedom, rate, points)
 
+    def _rough_lam(self, observation: Observation) -> float:
+        least = FIRST_LAM_SHARE * self.lam_max(observation.correlations)
+        return max(self.noise_lam(self._first_std), least) or 1.0
+
+    def _rough(self, data: Signal, observation: Observation) -> GroupLassoSolution:
+        lam = self._rough_lam(observation)
+        if not self.is_noiseless:
+            refuse_vast_carpet(self.scene.scan, self.design.grid, data, lam, self._first_std)
+        return minimize(self.design, observation, lam, tol=FIRST_TOL)
+
     def _cost(self, found: Found) -> float:
         count = len(found.fit) + bool(found.background)
         return self.evidence.cost(found.fit.residual.norm**2, count)
@@ -182,8 +196,8 @@ class Estimator:
         plateau = find_plateau(values, ones, max(self._first_std, self.evidence.floor))
         if plateau is None:
             return None
-        rough = self.rough(design.observe(y - plateau.level))
         data = Samples(design.operator, y - plateau.level)
+        rough = self._rough(data, design.observe(data.values))
         fit = self._polished(data, read_spikes(design, rough.coef), rough.lam).fit
         if not plateau.is_flat(2 * max(self.std(fit), self.evidence.floor)):
             return None  # the first estimate of the noise was too high

@@ -9,9 +9,18 @@ from scipy import special
 from certify.inputs import Array
 from certify.model.operator import CHUNK_ENTRIES
 from certify.recovery.noise import hidden_noise_std
-from certify.recovery.result import BACKGROUND, IMITATION, NOT_WHITE, SWARM, TOO_MANY, UNEXPLAINED
+from certify.recovery.result import (
+    BACKGROUND,
+    CANCELLING,
+    IMITATION,
+    NOT_WHITE,
+    SWARM,
+    TOO_MANY,
+    UNEXPLAINED,
+)
 from certify.recovery.rice import NoiseModel
 from certify.recovery.search_area import Scene
+from certify.recovery.shifts import atom_norms
 from certify.solvers.gridless.extrapolation import is_exact
 from certify.solvers.gridless.fit import Fit
 from certify.solvers.gridless.quadratic import Quadratic, factor
@@ -34,6 +43,8 @@ TIGHT_COUNT, TIGHT_REACH = 4, 1.25
 POLLED_SPIKES, LOOSE_ERRORS = 64, 2
 # or if it shows no ripple and would carpet this share of the scene.
 CARPET_SHARE = 0.6
+# A neighbour cancels a spike if the data show less than this share of it.
+SHOWN_SHARE = 0.3
 
 
 def misfit(scene: Scene, noise: NoiseModel, fit: Fit, noiseless: bool) -> str | None:
@@ -42,11 +53,9 @@ def misfit(scene: Scene, noise: NoiseModel, fit: Fit, noiseless: bool) -> str | 
     Data known to be `noiseless` spikes follow the model, so only the search can have failed.
     """
     residual = fit.residual
-    if not isinstance(residual, Samples) or not isinstance(fit.data, Samples):
-        return None
-    if noise.freedom(len(fit)) < 0:
+    if isinstance(residual, Samples) and noise.freedom(len(fit)) < 0:
         return TOO_MANY
-    if noiseless:
+    if noiseless or not isinstance(residual, Samples) or not isinstance(fit.data, Samples):
         return None if is_exact(fit) else UNEXPLAINED
     own_error = scene.operator.accuracy * np.abs(fit.data.values).max()
     std = noise.std(residual.norm, len(fit))
@@ -54,27 +63,44 @@ def misfit(scene: Scene, noise: NoiseModel, fit: Fit, noiseless: bool) -> str | 
     real = not scene.operator.is_complex  # a background is no row of waves
     if scene.is_swarm(fit.x) or (noisy and scene.is_swarm(fit.x, TIGHT_COUNT, TIGHT_REACH)):
         carpet = noisy and real and scene.is_carpet(len(fit) / CARPET_SHARE)
-        loose = _is_loose(scene, fit, std) or (carpet and _is_smooth_row(scene, fit, std))
-        return IMITATION if loose else SWARM
+        loose = _loose(scene, fit, std, np.arange(len(fit))).mean() > 0.5
+        return IMITATION if loose or (carpet and _is_smooth_row(scene, fit, std)) else SWARM
+    if (
+        noisy
+        and real
+        and (_is_smooth_row(scene, fit, std) or _has_background(scene, noise, fit, residual))
+    ):
+        return BACKGROUND
+    if _cancel(scene, fit, std):
+        return CANCELLING
     if not noisy:
         return None
-    if real and (_is_smooth_row(scene, fit, std) or _has_background(scene, noise, fit, residual)):
-        return BACKGROUND
     few = noise.freedom(len(fit)) > LEAST_FREE_SHARE * noise.size
     masked = few and hidden_noise_std(residual, noise, std) is not None
     return NOT_WHITE if masked or _has_outlier(residual, noise, std) else None
 
 
-def _is_loose(scene: Scene, fit: Fit, std: float) -> bool:
-    """Say whether most coefficients are within a few standard errors of 0."""
+def _loose(scene: Scene, fit: Fit, std: float, spikes: Array) -> Array:
+    """Say, for a poll of these spikes, if the coefficient is within a few standard errors of 0."""
     model = Quadratic(fit.residual, fit.x, fit.c, scene.region)
-    solve = _gram_solver(model, ROUNDING)
+    solve, some = _gram_solver(model, ROUNDING), spikes[:: 1 + len(spikes) // POLLED_SPIKES]
     if solve is None:
-        return False
-    some = np.arange(0, len(fit), 1 + len(fit) // POLLED_SPIKES)
+        return np.zeros(len(some), bool)
     picks = np.equal.outer(np.arange(model.pull.size), some * model.width) * 1.0
     variances = std**2 * (picks * solve(picks)).sum(0)
-    return bool(np.mean(model.size[some] ** 2 < LOOSE_ERRORS**2 * variances) > 0.5)
+    return model.size[some] ** 2 < LOOSE_ERRORS**2 * variances
+
+
+def _cancel(scene: Scene, fit: Fit, std: float) -> bool:
+    """Say whether a loose coefficient far exceeds what the data show at its position.
+
+    Of a close pair of opposite signs the data fix only amplitude times distance.
+    """
+    if len(fit) < 2:
+        return False
+    shown = np.abs(fit.data.correlate(fit.x)[:, 0]) / atom_norms(scene.operator, fit.x)
+    hidden = np.flatnonzero(shown < SHOWN_SHARE * np.abs(fit.c))
+    return bool(len(hidden) and _loose(scene, fit, std, hidden).any())
 
 
 def _gram_solver(model: Quadratic, ridge: float) -> Callable[[Array], Array] | None:

@@ -53,6 +53,8 @@ def recover_off_grid(
     std = 0.0 if std is None and isinstance(y, Spikes) else std
 
     may_spill = method != "bme" and not isinstance(y, Spikes)
+    if may_spill and lam is None:
+        problem.refuse_vast_carpet(std)
     own = problem.inside(grid, std) if may_spill and grid is not None else problem
     used, solution = own.solve(method, lam, std)
     fit, judge = own.best(method, used, solution), own

@@ -9,7 +9,7 @@ from certify.display import point
 from certify.errors import InputError
 from certify.model.grid import Grid
 from certify.model.spikes import Spikes
-from certify.recovery import noise
+from certify.recovery import carpet, noise
 from certify.recovery.evidence import NOISE_FLOOR, Evidence
 from certify.recovery.polish import (
     FEW_SPIKES,
@@ -83,6 +83,15 @@ class Problem:
         region, operator = self.scan.region, self.scan.operator
         low, high = np.array([span or (np.nan, np.nan) for span in operator.extent]).T
         return bool((region.wraps | ((region.start <= low) & (region.stop >= high))).all())
+
+    def refuse_vast_carpet(self, std: float | None) -> None:
+        """Raise if a background would make the search for λ endless."""
+        assert self.samples is not None
+        if std is None:
+            std = noise.robust_noise_std(self.scan.operator, self.samples)
+        carpet.refuse_vast_carpet(
+            self.scan, self.scan.region, self.data, self._rough_level(std), std
+        )
 
     def touches_wall(self, fit: Fit) -> bool:
         """Say whether the region's end holds a spike back."""
@@ -216,10 +225,12 @@ class Problem:
             self._estimates[solution.fit] = fit
         return lam, solution, self.std(fit)
 
+    def _rough_level(self, std: float) -> float:
+        return max(self.level(std, False), FIRST_LAM_SHARE * self.top)
+
     def _rough(self, std: float) -> Fit:
         """Return the start that the grid methods would take, for noise of about this deviation."""
-        level = max(self.level(std, False), FIRST_LAM_SHARE * self.top)
-        raw = self.blasso(level, tol=FIRST_TOL).fit.spikes()
+        raw = self.blasso(self._rough_level(std), tol=FIRST_TOL).fit.spikes()
         return merged(self.scene, self.data, raw, FIRST_MERGE, 0.0)
 
     def _searched(self, start: Fit) -> Fit:

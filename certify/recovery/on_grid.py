@@ -1,7 +1,7 @@
 """`recover` for SR-Lasso, the Lasso and C-BP."""
 
 import math
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -40,9 +40,9 @@ def recover_on_grid(
         _check_spikes(estimator, y)
     found = start = None
     if lam is None:
-        rough = cache(partial(estimator.rough, estimator.observation))
-        found = estimator.best(lambda: (read_spikes(design, rough().coef), rough().lam))
-        lam, start = _chosen_lam(estimator, found) or 1.0, None if found.background else rough()
+        found = estimator.best()
+        lam = _chosen_lam(estimator, found) or 1.0
+        start = None if found.background else estimator.rough
     solution = minimize(design, estimator.observation, lam, tol=tol, start=start)
     if not solution.converged:
         warn_short(
@@ -97,7 +97,7 @@ def _chosen_lam(estimator: Estimator, found: Found) -> float:
 @one_thread
 def _at(estimator: Estimator, raw: Spikes, lam: float) -> dict[str, Any]:
     """Return `_fields` for the user's λ, which lets through the spikes above it or near `raw`."""
-    found, scene = estimator.best(lambda: (raw, lam)), estimator.scene
+    found, scene = estimator.best(raw, lam), estimator.scene
     if not len(found.fit) or not len(raw):
         return _fields(estimator, found, False)
     near = scene.ruler.nearest(found.fit.x, raw.points, 1)[0][:, 0] < VOUCHING + scene.cell

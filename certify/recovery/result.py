@@ -29,10 +29,11 @@ SWARM = "most spikes crowd together, as if the kernel were too narrow or wide, o
 IMITATION = "most spikes crowd together, and seem to imitate a background or another kernel"
 BACKGROUND = "a smooth background is left in the data, which spikes may imitate"
 NOT_WHITE = "the residual is not white noise, and may hold more spikes"
+CANCELLING = "close spikes cancel each other, and noise leaves their amplitudes undetermined"
 TOO_MANY = "there are more spikes than the data determine"
 UNEXPLAINED = "the spikes found do not reproduce these noiseless data"
 # A true cluster is a swarm too, and shot noise is not white. These leave no such excuse.
-UNRELIABLE = (IMITATION, BACKGROUND, TOO_MANY, UNEXPLAINED)
+UNRELIABLE = (IMITATION, BACKGROUND, CANCELLING, TOO_MANY, UNEXPLAINED)
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)

@@ -13,27 +13,8 @@ from hypothesis import strategies as st
 import certify as ct
 from certify.recovery import polish
 from certify.recovery.shifts import read_spikes
+from tests.scenes import BLUR, THREE, assert_same, blur, noisy
 
-
-def blur(count, sigma, unit=1.0):
-    return ct.GaussianBlur(unit * np.linspace(0, 1, count), unit * sigma)
-
-
-def noisy(operator, spikes, std, seed=0):
-    rng, y = np.random.default_rng(seed), operator.measure(spikes)
-    imaginary = 1j * rng.normal(size=y.shape) if np.iscomplexobj(y) else 0
-    return y + std * (rng.normal(size=y.shape) + imaginary)
-
-
-def assert_same(found, truth, distance, share, period=None):
-    matching = ct.match(found, truth, distance, period)
-    assert matching.jaccard == 1, found
-    i, j = matching.pairs.T
-    np.testing.assert_allclose(found.amplitudes[i], truth.amplitudes[j], rtol=share)
-
-
-BLUR = blur(80, 0.03)
-THREE = ct.Spikes([0.213, 0.5049, 0.771], [1.0, 2.0, 0.7])
 PLANE = [[0.21, 0.33], [0.62, 0.71], [0.8, 0.18]]
 # An operator, a grid (None for the default) and the truth.
 PROBLEMS = {
@@ -142,63 +123,6 @@ def test_counts_rounded_to_whole_numbers_breed_no_spikes():
     assert_same(ct.recover(BLUR, BLUR.measure(truth).round().astype(int)).spikes, truth, 1e-3, 0.01)
 
 
-def test_a_search_that_is_cut_short_says_so(monkeypatch):
-    monkeypatch.setattr(polish, "WORK", 5)
-    result = ct.recover(blur(80, 0.036), BLUR.measure(THREE))
-    assert not result.settled
-    assert "may not be sparse" in repr(result)
-
-
-@pytest.mark.parametrize("method", ["sr-lasso", "lasso", "cbp"])
-@pytest.mark.parametrize(("level", "std"), [(0.3, 0), (-0.3, 0.01), (0.04, 0.01)])
-@pytest.mark.parametrize("lam", [None, 0.1])
-def test_a_constant_background_is_not_fitted_with_spikes(method, level, std, lam):
-    operator, truth = blur(200, 0.01), ct.Spikes([0.213, 0.505, 0.76], [1, 2, 0.7])
-    y = operator.measure(truth) + level + std * np.random.default_rng(0).normal(size=200)
-    result = ct.recover(operator, y, method=method, lam=lam)
-    assert_same(result.spikes, truth, 1e-3, 0.03)
-    assert result.background == pytest.approx(level, abs=0.003)
-    assert "background" in repr(result)
-
-
-def test_an_even_row_of_spikes_is_no_background():
-    operator, truth = blur(200, 0.01), ct.Spikes(np.linspace(0.02, 0.98, 24), np.ones(24))
-    y = operator.measure(truth) + 0.1 * np.random.default_rng(0).normal(size=200)
-    result = ct.recover(operator, y)
-    assert (result.background, len(result.spikes), result.swarm) == (0, 24, False)
-
-
-def test_a_kernel_that_is_too_narrow_is_suspected():
-    y = blur(100, 0.03).measure(ct.Spikes([0.213, 0.505, 0.76], [1, 2, -0.7]))
-    result = ct.recover(blur(100, 0.02), y + 0.01 * np.random.default_rng(0).normal(size=100))
-    assert result.swarm
-    assert "too narrow" in " ".join(repr(result).split())
-
-
-@pytest.mark.parametrize("method", ["sr-lasso", "cblasso"])
-@pytest.mark.parametrize(
-    ("sigma", "added", "reason"),
-    [
-        (0.01, 0.03 * np.linspace(0, 1, 200), "background"),
-        (0.01, 0.1 * np.linspace(0, 1, 200), "background"),
-        (0.011, 0, "crowd"),
-        (0.01, 0.01 * (-1.0) ** np.arange(200), "not white"),
-        (0.01, 0.1 * np.eye(200)[20], "not white"),
-    ],
-    ids=["faint slope", "slope", "kernel 10% wider", "hum", "hot sample"],
-)
-def test_data_that_do_not_follow_the_model_are_flagged(sigma, added, reason, method):
-    y = noisy(blur(200, sigma), THREE, 0.01) + added
-    result = ct.recover(blur(200, 0.01), y, method=method)
-    assert reason in result.misfit
-    assert "may NOT fit" in repr(result)
-
-
-def test_a_row_too_dense_to_resolve_is_flagged():
-    operator = blur(200, 0.01)
-    assert ct.recover(operator, noisy(operator, ct.Spikes(np.arange(0.5, 45) / 45), 0.01)).misfit
-
-
 def test_a_faint_neighbour_below_lam_is_not_cut_from_the_fit():
     truth = ct.Spikes([0.5, 0.55], [1, 0.1])
     result = ct.recover(BLUR, noisy(BLUR, truth, 1e-3), lam=0.5, false_alarm=1e-3)
@@ -278,6 +202,31 @@ def test_a_true_pair_within_one_cell_stays_apart(second, lam):
         BLUR, noisy(BLUR, truth, 1e-4), ct.Grid(0, 1, 21), lam=lam, false_alarm=1e-3
     )
     assert_same(result.spikes, truth, 0.002, 0.1)
+
+
+@pytest.mark.parametrize("operator", [blur(100, 0.03), ct.Fourier(7)], ids=repr)
+@pytest.mark.parametrize(
+    ("places", "amplitudes"),
+    [
+        ([-0.26, 0.01, 0.25], [1.3, 1.8, 0.9]),
+        ([-0.45, 0, 0.45], [2, 1.9, 0.8]),
+        ([-1.7, -0.6, 0.5, 1.8], [1.4, 0.7, 0.6, 1.1]),
+        ([-2.4, -1.1, 0, 1.05, 2.4], [1.9, -2, -0.9, 1.7, 0.6]),
+    ],
+)
+def test_a_tight_noiseless_cluster_gives_the_truth(operator, places, amplitudes):
+    truth = ct.Spikes(0.503 + 0.04 * np.array(places), amplitudes)  # both widths are about 0.04
+    assert_same(ct.recover(operator, operator.measure(truth)).spikes, truth, 1e-5, 1e-3)
+
+
+@pytest.mark.parametrize("lam", [1e-2, 1e-4])
+def test_a_small_lam_lets_no_noise_into_the_estimate(lam):
+    operator, rng = blur(700, 4 / 700), np.random.default_rng(0)
+    truth = ct.Spikes((np.arange(40) + rng.uniform(0.2, 0.8, 40)) / 40, rng.uniform(0.5, 1.5, 40))
+    y = noisy(operator, truth, 0.01)
+    result = ct.recover(operator, y, method="lasso", lam=lam, false_alarm=1e-3)
+    assert len(result.raw) > 100
+    assert_same(result.spikes, truth, 1e-3, 0.2)
 
 
 def test_a_spike_split_by_a_border_is_merged():
