@@ -133,7 +133,6 @@ def test_decimal_settles_a_doubt(saved):
         ("1.5\n2.5\n\n3.5\n", "line 3 is empty"),
         ("signal [V]\n\n2.5\n3.5\n", "line 2 is empty"),
         ('""\n2.5\n3.5\n', "line 1 is empty"),
-        ('signal\n2.5\n3.5\n""\n', "line 4 is empty"),
         ('1.5\n""\n2.5\n""\n3.5\n', "line 2 is empty"),
         ("1.5 2\n3\n4 5\n", "line 2"),
         ("signal\n", "no numbers"),
@@ -144,6 +143,10 @@ def test_decimal_settles_a_doubt(saved):
 def test_no_sample_is_dropped_or_guessed(saved, content, cause):
     with pytest.raises(ct.InputError, match=cause):
         read_data(saved(content), signal=True)
+
+
+def test_empty_cells_under_the_last_sample_shift_nothing(saved):
+    assert read_data(saved('signal\n2.5\n3.5\n""\n""\n')).tolist() == [2.5, 3.5]
 
 
 def test_double_spaced_lines_are_no_gaps(saved):
