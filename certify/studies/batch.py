@@ -18,7 +18,7 @@ from certify.inputs import Array
 from certify.model.grid import Grid
 from certify.model.operator import Operator
 from certify.studies.parallel import Runner, map_chunks
-from certify.studies.tables import Table, tally, tristate, words
+from certify.studies.tables import Table, tally, tristates, words
 
 MAX_ROWS = 10_000_000
 # Inner products Γ_I*Γ in a chunk, which then takes about a second; and the most rows in one.
@@ -85,10 +85,7 @@ class Checks(Table):
 
     def to_dict(self) -> dict[str, Any]:
         """Return the fields as JSON's values, with None for an undecided verdict."""
-        values = super().to_dict() | {"ic_holds": tristate(self.ic_holds, self.ic_decided)}
-        if self.recoverable is not None and self.decided is not None:
-            values["recoverable"] = tristate(self.recoverable, self.decided)
-        return values
+        return super().to_dict() | tristates(self)
 
 
 def check_many(

@@ -20,7 +20,7 @@ from certify.studies.parallel import map_chunks
 from certify.studies.parameters import checked_parameters, with_defaults
 from certify.studies.statistics import MAX_TRIALS, binomial_interval
 from certify.studies.sweep import Sweep
-from certify.studies.tables import METHOD_NAMES, UNGUARANTEED, Table, tally, tristate, words
+from certify.studies.tables import METHOD_NAMES, UNGUARANTEED, Table, tally, tristates, words
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -140,9 +140,8 @@ class PhaseDiagram(Table):
 
     def to_dict(self) -> dict[str, Any]:
         """Return the fields as JSON's values, with None for a verdict that is not decided."""
-        values = super().to_dict() | {"ic_holds": tristate(self.ic_holds, self.ic_decided)}
-        if self.recoverable is not None and self.decided is not None:
-            values["recoverable"] = tristate(self.recoverable, self.decided)
+        values = super().to_dict() | tristates(self)
+        if self.recoverable is not None:
             values["verdict"] = self.verdict.tolist()
         return values
 

@@ -44,9 +44,13 @@ def words(holds: Array, decided: Array) -> Array:
     return np.array([NO, YES, UNDECIDED], object)[np.where(decided, holds, 2)]
 
 
-def tristate(holds: Array, decided: Array) -> Any:
-    """Return nested lists of True, False and None, for JSON."""
-    return np.where(decided, holds.astype(object), np.array(None)).tolist()
+def tristates(result: Any) -> dict[str, Any]:
+    """Return `ic_holds` and `recoverable` as nested lists of True, False and None, for JSON."""
+    return {
+        name: np.where(decided, getattr(result, name), np.array(None)).tolist()
+        for name, decided in (("ic_holds", result.ic_decided), ("recoverable", result.decided))
+        if decided is not None
+    }
 
 
 def tally(verdicts: Array) -> str:
