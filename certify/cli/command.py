@@ -2,6 +2,7 @@
 
 import io
 import json
+import logging
 import os
 import re
 import sys
@@ -134,6 +135,8 @@ def _plot_format(path: Path) -> str:
 def _picture(result: Any, kind: str) -> bytes:
     import matplotlib.pyplot as plt
 
+    # Every EPS would log that the format has no transparency.
+    logging.getLogger("matplotlib.backends.backend_ps").setLevel(logging.ERROR)
     plt.switch_backend("agg")
     figure, content = result.plot().figure, io.BytesIO()
     figure.savefig(content, format=kind, dpi=PLOT_DPI)

@@ -245,3 +245,9 @@ def test_compare_writes_one_row_a_method(certify):
     run = certify(f"compare {FIGURE_5} --tau 0.8 --methods lasso,sr-lasso --output t.csv --json")
     assert run.json["entries"]["sr-lasso"]["ic_value"] == pytest.approx(0.92983526)
     assert [row["method"] for row in rows("t.csv")] == ["lasso", "sr-lasso"]
+
+
+def test_an_eps_plot_logs_nothing(certify, caplog, tmp_path):
+    assert certify("sweep --gaussian-kernel 1 --tau 0.8,1 --plot map.eps").status == 0
+    assert (tmp_path / "map.eps").read_bytes().startswith(b"%!PS")
+    assert "transparency" not in caplog.text
