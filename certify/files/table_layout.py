@@ -69,7 +69,8 @@ def read_table(path: FileName, decimal: str | None = None) -> Table:
     # Under a name, unlike under a title, an empty line may be the first sample.
     named = first and header and _SPACED_NAME.fullmatch(header[0])
     gap = _gap(everything, np.array(kept[first - bool(named) :]))
-    if gap is None and '""' in everything[(start := kept[first - 1] if first else 0) : kept[-1]]:
+    start = kept[min(first - bool(named), len(kept) - 1)] if first else 0
+    if gap is None and '""' in everything[start : kept[-1]]:
         gap = everything.index('""', start) + 1  # a data frame's missing value, even the first
     return Table(path, header, columns, lines[first:], numbers, delimiter, width, decimal, gap)
 

@@ -145,7 +145,8 @@ def test_no_sample_is_dropped_or_guessed(saved, content, cause):
         read_data(saved(content), signal=True)
 
 
-def test_empty_cells_under_the_last_sample_shift_nothing(saved):
+def test_empty_cells_under_a_title_or_the_last_sample_shift_nothing(saved):
+    assert read_data(saved('Run of May\n""\n2.5\n3.5\n')).tolist() == [2.5, 3.5]
     assert read_data(saved('signal\n2.5\n3.5\n""\n""\n')).tolist() == [2.5, 3.5]
 
 
