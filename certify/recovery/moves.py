@@ -21,6 +21,8 @@ NEIGHBOURS = 6
 # Distances in kernel widths. Spikes further apart than CROWDED hardly affect each other; within
 # MERGE_REACH, one spike may stand for two; a split is tried SPLIT_REACH to each side.
 CROWDED, MERGE_REACH, SPLIT_REACH = 3.5, 2.5, 0.7
+# A closer pair may imitate a spike some way off, beyond a forecast's reach. Its merger is tried.
+COLLAPSED = 0.15
 # A spike's fit absorbs all but about 0.3 of an atom at SPLIT_REACH. So a split of a lone spike is
 # looked at if its correlation is this share of the level.
 SPLIT_SHARE = 0.2
@@ -83,6 +85,7 @@ def removals(scene: Scene, fit: Fit, level: float) -> Moves:
     going = fit.x[pair], fit.c[pair, None]
     loss, stand_in = _unexplained(scene.operator, *going, staying, staying_c)
     loss = loss[:, 0, 0] - FORECAST_ROUNDING * sizes[pair].sum(1) ** 2
+    loss[distances[rows, 1] < COLLAPSED] = 0
     return Moves(loss, pair, x, np.where(merges, stand_in[:, 0], fit.c[other]))
 
 

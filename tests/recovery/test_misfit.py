@@ -79,14 +79,13 @@ def test_the_amplitudes_of_a_cancelling_pair_are_right_or_flagged(method, seed):
 
 
 @pytest.mark.parametrize("method", ["sr-lasso", "blasso"])
-def test_spikes_that_do_not_reproduce_a_kernels_data_are_flagged(method):
-    kernel, truth = ct.GaussianKernel(1), ct.Spikes([0, 0.2, 0.42, 0.6, 0.84], [1, -2, 1.5, 1, -1])
-    result = ct.recover(kernel, truth, method=method)
-    x = np.r_[truth.positions, result.spikes.positions]
-    a = np.r_[truth.amplitudes, -result.spikes.amplitudes]
-    assert a @ kernel.derivative(x[:, None] - x) @ a > 1e-13  # too tight for the search
-    assert "do not reproduce" in result.misfit
+def test_spikes_that_do_not_reproduce_a_kernels_data_are_flagged(method, monkeypatch):
+    truth = ct.Spikes([0, 0.2, 0.42, 0.6, 0.84], [1, -2, 1.5, 1, -1])
     assert ct.recover(ct.GaussianKernel(0.04), truth, method=method).misfit is None
+    monkeypatch.setattr(polish, "WORK", 5)
+    result = ct.recover(ct.GaussianKernel(1), truth, method=method, lam=0.5)
+    assert len(result.spikes) < 5
+    assert "do not reproduce" in result.misfit
 
 
 def hill(*shape):

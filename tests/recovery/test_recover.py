@@ -244,6 +244,15 @@ def test_many_equal_spikes_are_not_taken_for_noise():
     assert_same(result.spikes, truth, 0.003, 0.1, 1)
 
 
+@pytest.mark.parametrize("seed", [23, 424])
+def test_a_collapsed_pair_gives_way_to_the_spike_that_it_imitates(seed):
+    rng, fourier = np.random.default_rng(seed), ct.Fourier(20)
+    positions = np.cumsum(0.014 + 0.832 * rng.dirichlet(np.ones(12))) % 1
+    truth = ct.Spikes(positions, rng.uniform(0.5, 2, 12) * np.exp(2j * np.pi * rng.random(12)))
+    y = fourier.measure(truth) + 0.01 * (rng.normal(size=41) + 1j * rng.normal(size=41))
+    assert_same(ct.recover(fourier, y).spikes, truth, 0.002, 0.3, 1)
+
+
 def test_a_large_lam_drops_weak_spikes_without_calling_them_noise():
     y = noisy(BLUR, THREE, 0.01)
     norm = np.linalg.norm(BLUR.measure(ct.Spikes([0.5])))
