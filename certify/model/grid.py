@@ -49,6 +49,8 @@ class Grid:
         if not lengths <= set(range(2, MAX_DIMENSION + 1)):
             raise InputError(f"a grid has 1 to {MAX_DIMENSION} axes, not {lengths.pop()}")
         starts, stops, counts, wraps = np.broadcast_arrays(*arrays)
+        if (wraps * (1 - wraps)).any():
+            raise InputError("the grid's periodic must be True or False")
         sizes = [inputs.whole(n, "the grid's count", least=2, most=MAX_POINTS) for n in counts]
         if math.prod(sizes) > MAX_POINTS:
             raise InputError(f"a grid has at most {MAX_POINTS:,} points, not {math.prod(sizes):,}")

@@ -10,7 +10,7 @@ from certify import inputs
 from certify.errors import InputError
 from certify.inputs import Array
 from certify.model import bead, spline
-from certify.model.grid import MAX_DIMENSION
+from certify.model.grid import MAX_DIMENSION, coordinates
 from certify.model.operator import MAX_SAMPLES
 from certify.model.shifted_spline import ShiftedSpline
 
@@ -113,7 +113,7 @@ def _picture(values: ArrayLike, spacing: ArrayLike, stack: str | None) -> tuple[
         )
     if picture.ndim < MAX_DIMENSION and stack in ("volume", "depth"):
         raise InputError(f"stack={stack!r} needs a PSF with 3 axes, not shape {picture.shape}")
-    steps = inputs.reals(spacing, "spacing")
+    steps = coordinates(spacing, "spacing")
     allowed = {1, picture.ndim}
     if picture.ndim == MAX_DIMENSION and stack == "plane":
         picture = picture[bead.brightest_pixel(picture)[0]]

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
-from certify import inputs
 from certify.errors import InputError
 from certify.inputs import Array
 from certify.model.fourier import Fourier
+from certify.model.grid import coordinates
 from certify.recovery.assumptions import Assumptions
 from certify.recovery.feasibility import MARGIN
 from certify.recovery.result import Recovery
@@ -63,7 +63,7 @@ class OffGridRecovery(Recovery):
 
         In several dimensions, `x` has its coordinates on the last axis.
         """
-        points, d = inputs.reals(x, "x"), self._operator.dimension
+        points, d = coordinates(x, "x"), self._operator.dimension
         if d > 1 and points.shape[-1:] != (d,):
             raise InputError(f"x must have {d} coordinates on its last axis, not {points.shape}")
         values = unit_jets(self._scan, self._residual.correlate, points.reshape(-1, d))[:, 0]

@@ -27,6 +27,7 @@ def test_spikes_keep_their_own_copy():
         (lambda: ct.Grid(0, 1, (10**4,) * 3), "at most"),
         (lambda: ct.Grid(0, 1, (3,) * 4), "1 to 3 axes"),
         (lambda: ct.Grid((0, 0), (1, 1, 1), 3), "one entry an axis"),
+        (lambda: ct.Grid(0, 1, 10, 0.1), "True or False"),
         (lambda: ct.Grid(1, 0, 5), "below its stop"),
         (lambda: ct.Grid(1e15, 1e15 + 1, 5), "lost in rounding"),
         (lambda: ct.Grid(-1e308, 1e308, 5), "change the units"),
