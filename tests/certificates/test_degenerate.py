@@ -36,3 +36,12 @@ def test_an_alias_off_the_support_is_named(method):
     report = ct.check(ALIASED, ct.Spikes([0.105]), GRID, method=method)
     assert report.recoverable is None
     assert "the cell at x = 0.6 is exactly on the point of entering" in report.reason
+
+
+@pytest.mark.parametrize("near", [1e-4, 0.003, 0.05, 0.35])
+def test_blasso_sees_an_alias_across_a_fold(near):
+    """cos(tx) is even, so |η_V(−x)| = 1 at every spike x, however close to 0."""
+    operator, spikes = ct.Atoms("cos(t*x)", np.arange(1, 7) / 12), ct.Spikes([near])
+    report = ct.check(operator, spikes, ct.Grid(-2.5, 6.5, 10), method="blasso")
+    assert report.recoverable is None
+    assert report.ic.value == pytest.approx(1, abs=1e-12)

@@ -20,12 +20,16 @@ RADII_AN_OCTAVE = {1: 12, 2: 2, 3: 1}
 OUTER_RADIUS = 1.5
 # The rings begin at this share of a width, or of the distance to the next spike if that is less.
 OWN_SHARE = 1 / 16
+# They begin nearer still if the width itself changes by this share on the way there.
+STEADY_CHANGE, MAX_SHRINKS = 0.1, 50
 # Peaks come highest first, and only the highest are examined in full precision.
 MAX_PEAKS_A_SPIKE = 20
 # Peaks are located in float64, which leaves their height this uncertain.
 PEAK_ACCURACY = 1e-12
 # Only where |η_V| is this near to 1 can it be too flat for a climb in float64.
 STALLED_MARGIN = 1e-9
+# A peak between two rings is narrowed by a factor of 4 a zoom, which settles its height.
+ZOOMS, ZOOM_POINTS = 12, 7
 # Unit atoms overlap this much at a quarter of a width.
 ALIAS_OVERLAP = 0.97
 
@@ -45,7 +49,8 @@ def summit(certificate: Vanishing, scan: Scan) -> Summit:
         return Summit(np.nan, None, sure=bool(certificate.impossible))
     x, region = certificate.x, scan.region
     gaps = np.where(np.eye(len(x), dtype=bool), np.inf, _widths_apart(certificate, region, x))
-    own = np.minimum(gaps.min(-1), 1) * OWN_SHARE  # within this, the curvature speaks
+    steady = _steady_widths(certificate, region)
+    own = np.minimum(gaps.min(-1), steady) * OWN_SHARE  # within this, the curvature speaks
     rings = region.place(_rings(x, own, certificate.speed))
     rings = rings[(_widths_apart(certificate, region, rings) >= 0.99 * own).all(-1)]
     ring_margins, ring_errors = certificate.margins(rings)
@@ -53,6 +58,8 @@ def summit(certificate: Vanishing, scan: Scan) -> Summit:
     # In one dimension the rings are dense. In more, a ridge may pass between them: climb from them.
     highest = rings[ring_margins == ring_margins.min(initial=0)][:1]  # only if |η_V| ≥ 1 there
     peaks = _peaks(certificate, scan, seeds=rings if x.shape[1] > 1 else highest)
+    if x.shape[1] == 1 and (steady < 1).any():
+        peaks = np.concatenate([peaks, _crests(certificate, rings, ring_margins)])
     distances = _widths_apart(certificate, region, peaks)
     margins, errors = certificate.margins(peaks)
     other = (distances >= own).all(-1)
@@ -89,6 +96,42 @@ def _widths_apart(certificate: Vanishing, region: Region, points: Array) -> Arra
     """Return the distances (n, s) from the points to the spikes, in each spike's widths."""
     offsets = region.offset(points[:, None], certificate.x)
     return np.asarray(np.linalg.norm(offsets * certificate.speed, axis=-1))
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def _steady_widths(certificate: Vanishing, region: Region) -> Array:
+    """Return the share of a width, at most 1, over which each spike's width stays about the same.
+
+    Where the atoms fold back, as cos(tx) does at 0, a width is huge and an alias lies within it.
+    """
+    x, d = certificate.x, certificate.x.shape[1]
+    moves = np.r_[np.zeros((1, d)), np.eye(d), -np.eye(d)][:, None] * OWN_SHARE / certificate.speed
+    shares = np.ones(len(x))
+    for _ in range(MAX_SHRINKS):
+        points = region.place((x + moves * shares[:, None]).reshape(-1, d))
+        pairs = certificate.p.operator.self_inner(points, 1, 1)
+        volumes = np.sqrt(np.abs(np.linalg.det(pairs / pairs[:, :1, :1]))).reshape(-1, len(x))
+        changes = (np.abs(volumes / volumes[0] - 1) > STEADY_CHANGE).any(0)
+        if not changes.any():
+            break
+        shares[changes] /= 4
+    return shares
+
+
+def _crests(certificate: Vanishing, rings: Array, margins: Array) -> Array:
+    """Return the peaks that the rings show in one dimension, however narrow against the mesh."""
+    x = np.r_[certificate.x, rings][:, 0]
+    order = x.argsort()
+    x, margins = x[order], np.r_[np.full(len(certificate.x), -np.inf), margins][order]
+    inner = margins[1:-1]
+    tops = np.flatnonzero(np.isfinite(inner) & (inner < np.minimum(margins[:-2], margins[2:])))
+    low, high, rows = x[tops], x[tops + 2], np.arange(len(tops))
+    for _ in range(ZOOMS if len(tops) else 0):
+        trials = np.linspace(low, high, ZOOM_POINTS + 2, axis=1)
+        found = certificate.margins(trials[:, 1:-1].reshape(-1, 1))[0]
+        best = found.reshape(-1, ZOOM_POINTS).argmin(-1)
+        low, high = trials[rows, best], trials[rows, best + 2]
+    return np.asarray((low + high)[:, None] / 2)
 
 
 def _peaks(certificate: Vanishing, scan: Scan, seeds: Array) -> Array:
