@@ -41,7 +41,14 @@ def test_a_support_that_spans_the_data_is_decided(seed, rare):
 def test_a_window_that_ends_in_a_tie_has_its_true_edge():
     findings = audit(2_000_216, rare=True)
     assert findings.faults == []
-    assert findings.compared["120 digits beside a window's edge"] > 0
+    assert findings.compared["mpmath beside a window's edge"] > 0
+
+
+@pytest.mark.parametrize("seed", [2_001_109, 2_001_300])
+def test_spikes_a_rounding_away_from_an_alias_keep_their_margins(seed):
+    findings = audit(seed, rare=True)
+    assert findings.faults == []
+    assert findings.compared["η_V's curvature"] == 1
 
 
 def test_the_reference_refuses_a_minimiser_that_is_one_of_many():
@@ -62,7 +69,7 @@ def test_blasso_keeps_its_margins_digits_where_a_search_in_balls_costs_too_much(
 def test_a_window_below_the_solvers_reach_is_judged_under_noise_in_120_digits():
     findings = audit(809_767)
     assert findings.faults == []
-    assert findings.compared["120 digits under the worst noise"] > 0
+    assert findings.compared["mpmath under the worst noise"] > 0
 
 
 @pytest.mark.parametrize("seed", [916_067, 930_344, 930_385, 931_256, 931_754])
@@ -110,7 +117,7 @@ def overstated_radius(report):
     [
         (500_005, nudged_margin, "(IC) margin"),
         (500_005, shrunken_window, "beside a window's edge"),
-        (809_767, overstated_radius, "120 digits under the worst noise"),
+        (809_767, overstated_radius, "mpmath under the worst noise"),
         (500_008, nudged_margin, "|η_V| at its worst point"),
         (500_008, overlooked_peak, "sup |η_V|"),
         (500_041, halved_peak, "η_V's highest other peak"),

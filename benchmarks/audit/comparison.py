@@ -6,10 +6,13 @@ import numpy as np
 
 import certify as ct
 from benchmarks.audit import off_grid, on_grid
+from benchmarks.audit.atoms import mp
 from benchmarks.audit.findings import Findings
 from benchmarks.audit.problems import random_problem
 
 VERDICTS = {True: "Yes", False: "No", None: "Undecided"}
+# A position one rounding away from an alias leaves a Gram matrix with eigenvalues of 1e-110.
+RARE_DIGITS = 360
 
 
 def audit(seed, rare=False):
@@ -28,7 +31,10 @@ def audit(seed, rare=False):
         if report.confirmed is not None:
             findings.expect("the solver inside check", report.confirmed, report.reason)
         compare = off_grid.compare if problem.method == "blasso" else on_grid.compare
-        with warnings.catch_warnings(action="ignore", category=ct.ConvergenceWarning):
+        with (
+            warnings.catch_warnings(action="ignore", category=ct.ConvergenceWarning),
+            mp.workdps(RARE_DIGITS if rare else mp.dps),
+        ):
             compare(findings, problem, report, np.random.default_rng([seed, 1]))
     except Exception as error:
         findings.faults.append(repr(error))

@@ -14,6 +14,8 @@ from benchmarks.audit.problems import draw, random_matrix
 # The solver's support is believed where its optimality residual is this far below any slack.
 SOLVER_RESOLUTION = 1e-3
 SCAN_POINTS = 40
+# The manual lets p miss the signs by this much, as the rounding of a position can make it.
+INPUT_ROUNDING = 1e-12
 
 
 def compare(findings, problem, report, rng):
@@ -25,8 +27,9 @@ def compare(findings, problem, report, rng):
     singular = " with a singular Γ_I" * truth.is_singular
     try:
         findings.expect_condition(f"(IC) margin{singular}", report.ic, truth.ic_margin(truth.z))
-    except reference.Singular:
-        findings.expect("(IC) fails where no p has the signs", not report.ic.holds)
+    except reference.Singular as miss:
+        if miss.args[0] > INPUT_ROUNDING:
+            findings.expect("(IC) fails where no p has the signs", not report.ic.holds)
     findings.expect_condition(f"(N) margin{singular}", report.nullspace, truth.nullspace_margin())
     if report.recoverable is None or not report.lam_max:
         return
@@ -58,10 +61,10 @@ def expect_support_at(findings, report, optimality, where, lam, noise=0.0):
     if found != predicted or optimality.truth.is_singular:
         with suppress(reference.Singular):
             added = noise * worst_correlations(report) if noise else None
-            if (precise := optimality.support_is_right(lam, added)) is not None:
-                findings.compared["120 digits overrule the solver"] += found is (not precise)
+            if (precise := optimality.support_is_right(lam, added, noise)) is not None:
+                findings.compared["mpmath overrule the solver"] += found is (not precise)
                 judge, found = (
-                    "120 digits" + ", singular Γ_I," * optimality.truth.is_singular,
+                    "mpmath" + ", singular Γ_I," * optimality.truth.is_singular,
                     precise,
                 )
     if found is not None:

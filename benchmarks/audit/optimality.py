@@ -25,6 +25,8 @@ REWEIGHTINGS = 300
 VANISHED = 1e-9
 # The conditions on the support are met to this share of λ.
 RESIDUAL = 1e-40
+# Γ*w comes in floats, so it cannot settle a gap below this share of ‖w‖.
+NOISE_ROUNDING = 1e-15
 
 
 class Optimality:
@@ -49,10 +51,10 @@ class Optimality:
             data = np.stack([real(data), imag(data)], -1).reshape(len(data), -1)
         return real(cross).reshape(*data.shape, -1), real(data)
 
-    def support_is_right(self, lam, added=None):
+    def support_is_right(self, lam, added=None, noise=0.0):
         """Say whether every minimiser has the right support, strictly; None if none is found.
 
-        `added` is Γ*w in floats, for a noise w in the data.
+        `added` is Γ*w in floats, for a w of norm `noise` in the data.
         """
         (cross, data), cells, lam = self._products, self.truth.cells, exact([lam])[0]
         if added is not None:
@@ -67,6 +69,8 @@ class Optimality:
             return False
         c = np.delete(data - cross @ z.ravel(), cells, axis=0)
         scores = c.max(-1) if self.truth.is_cbp else norms(c)
+        if abs(lam - scores.max()) < NOISE_ROUNDING * noise:
+            return None
         return bool((1 - scores / lam > 100 * RESIDUAL).all())
 
 

@@ -1,4 +1,4 @@
-"""The certificates p0 and η_V by the textbook formulas, in 120 digits.
+"""The certificates p0 and η_V by the textbook formulas, in 120 digits or more.
 
 Floats only choose the points at which those digits are spent.
 """
@@ -19,29 +19,31 @@ from benchmarks.audit.atoms import (
     sqrt,
 )
 
-# A pivot below this share of its diagonal entry is 0: half of the digits are gone.
-LEAST_PIVOT = 1e-60
-# A dependent equation holds if it is met to this share of the right side.
-LARGEST_MISS = 1e-40
+# A pivot is 0 when it has lost this share of its digits, and so is a dependent equation's miss.
+PIVOT_DIGITS, MISS_DIGITS = 1 / 2, 1 / 3
 # A bound on the error of a sum in floats, as a share of its coefficients' total size.
 FLOAT_ERROR = 1e-9
 # A shift this near to 0 or ±½ steps is taken to be that, as a user who typed it meant.
 SNAP = 1e-10
-# The step of the differences that give the curvature, as a share of a width.
-DIFFERENCE_STEP = 1e-20
+# The step of the differences that give the curvature lies this share of the digits below a width.
+STEP_DIGITS = 1 / 6
 
 
 class Singular(Exception):
-    """The Gram matrix has a kernel, and the system has no solution."""
+    """The Gram matrix has a kernel, and an equation is missed by this much."""
+
+
+def tiny(share):
+    return mp.mpf(10) ** -round(share * mp.dps)
 
 
 def solve(gram, right):
     """Return a solution of a positive semidefinite system, by Gaussian elimination."""
     rows = np.column_stack([gram, right])
     for k in range(len(rows)):
-        if not abs(rows[k, k]) > LEAST_PIVOT * abs(gram[k, k]):
-            if abs(rows[k, len(rows) :]).max() > LARGEST_MISS * abs(right).max():
-                raise Singular
+        if not abs(rows[k, k]) > tiny(PIVOT_DIGITS) * abs(gram[k, k]):
+            if (miss := abs(rows[k, len(rows) :]).max()) > tiny(MISS_DIGITS) * abs(right).max():
+                raise Singular(float(miss))
             rows[k] = 0 * rows[k]
             continue
         rows[k, k:] = rows[k, k:] / rows[k, [k]]
@@ -193,7 +195,7 @@ class Vanishing:
         d = self.x.shape[1]
         axes = np.eye(d, dtype=int)
         pairs = list(itertools.combinations_with_replacement(range(d), 2))
-        rays, h = np.array([axes[i] + axes[j] for i, j in pairs]), mp.mpf(DIFFERENCE_STEP)
+        rays, h = np.array([axes[i] + axes[j] for i, j in pairs]), tiny(STEP_DIGITS)
         moves = exact(self.widths)[:, None] * (rays * h)
         sides = (self.modulus((self.x[:, None] + m).reshape(-1, d)) for m in (moves, -moves))
         drops = (2 - sum(sides)).reshape(len(self.x), -1) / h**2
