@@ -37,5 +37,10 @@ def audit(seed, rare=False):
         ):
             compare(findings, problem, report, np.random.default_rng([seed, 1]))
     except Exception as error:
-        findings.faults.append(repr(error))
+        # An odd atom is 0 at x = 0, and a search off the grid that lands there is rightly refused.
+        is_zero = isinstance(error, ct.InputError) and "atom at x = 0 vanishes" in str(error)
+        if rare and is_zero:
+            findings.compared["an atom that vanishes is refused"] += 1
+        else:
+            findings.faults.append(repr(error))
     return findings

@@ -57,7 +57,10 @@ def expect_support_at(findings, report, optimality, where, lam, noise=0.0):
     """
     predicted = any(low < lam < high for low, high in report.windows)
     predicted &= not noise or noise <= report.noise_radius
-    judge, found = "solver", solver_verdict(report, report.solve(lam, noise=noise), lam)
+    solution = report.solve(lam, noise=noise)
+    judge, found = "solver", solver_verdict(report, solution, lam)
+    if found is False and predicted and is_split(optimality.truth.problem, solution):
+        found = None
     if found != predicted or optimality.truth.is_singular:
         with suppress(reference.Singular):
             added = noise * worst_correlations(report) if noise else None
@@ -69,6 +72,14 @@ def expect_support_at(findings, report, optimality, where, lam, noise=0.0):
                 )
     if found is not None:
         findings.expect(f"{judge} {where}", found == predicted, f"λ = {lam}, ‖w‖ = {noise}")
+
+
+def is_split(problem, solution):
+    """Say whether the solver's cells are so nearly dependent that it may share mass among them."""
+    if not solution.coef.any():
+        return False
+    least = ct.check_group_lasso(design_of(problem), solution.coef).nullspace.margin
+    return least**2 < solution.optimality
 
 
 def worst_correlations(report):
