@@ -13,9 +13,11 @@ from certify.solvers.grouped.quadratic import unlike_earlier
 # These choices change the speed alone; they were tuned on benchmarks/solver_problems.py.
 # A pass may add this many groups, or this share of the working set.
 LEAST_GROWTH, GROWTH = 25, 0.5
+# Pivoting is slow on more single columns than rows, so a pass adds few beyond: this share of those.
+SURPLUS = 0.05
 # Neighbouring scores on a fine grid differ, in mean square, by less than this many variances.
 # Independent scores differ by 2.
-ROUGHNESS = 1.0
+ROUGHNESS = 0.5
 # A peak with this share of the highest is no side lobe, and enters whatever the quota.
 PROMINENT = 0.5
 # Of two peaks whose directions Γᵢcᵢ have a larger cosine, the higher is enough for now.
@@ -58,6 +60,9 @@ class Entrants:
             return found, True
         quota = max(LEAST_GROWTH, int(GROWTH * len(members)))
         if not self.coherent:
+            rows = self.problem.design.rows
+            if rows and self.problem.groups.count == self.problem.design.columns:
+                quota = min(quota, max(rows - len(members), int(SURPLUS * rows), LEAST_GROWTH))
             near = (scores > NEAR * lam).nonzero()[0]
             ranked = near[(-scores[near]).argsort()]
             return ranked[: min(quota, 2 * len(found) + EARLY)], len(found) <= quota
