@@ -166,6 +166,7 @@ def _newton_step(state: _Iterate, rows: Array, lam: Array, free: Array) -> Array
         right = np.where(plain[:, None], downhill, right)
 
 
+@np.errstate(divide="ignore", invalid="ignore", over="ignore")  # such a trial is no better
 def _descend(
     gram: Array,
     target: Array,
@@ -180,8 +181,7 @@ def _descend(
     eta = state.eta[rows]
     step = _newton_step(state, rows, lam[rows, None], free)
     pulls = -to_float(step)
-    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-        reach = np.where(pulls > 0, to_float(eta) / pulls, np.inf).min(-1)
+    reach = np.where(pulls > 0, to_float(eta) / pulls, np.inf).min(-1)
     # Near the minimiser the objective changes by less than its own rounding.
     noise = floor * to_float(lam[rows]) ** 2 * (1 + to_float(eta).sum(-1))
     noise += 8 * arithmetic.epsilon(gram) * np.abs(to_float(state.objective[rows]))

@@ -38,7 +38,7 @@ def test_an_alias_off_the_support_is_named(method):
     assert "the cell at x = 0.6 is exactly on the point of entering" in report.reason
 
 
-@pytest.mark.parametrize("near", [1e-4, 0.003, 0.05, 0.35])
+@pytest.mark.parametrize("near", [1e-7, 1e-4, 0.003, 0.05, 0.35])
 def test_blasso_sees_an_alias_across_a_fold(near):
     """cos(tx) is even, so |η_V(−x)| = 1 at every spike x, however close to 0."""
     operator, spikes = ct.Atoms("cos(t*x)", np.arange(1, 7) / 12), ct.Spikes([near])

@@ -49,7 +49,7 @@ def region_of(certificate: Vanishing, grid: Grid | None) -> tuple[Region, bool]:
                 _last_change(certificate, axis, 1),
             )
         if operator.periods[axis] is None:  # η_V's conditions are for spikes off the walls
-            room = 0.01 * width[axis]
+            room = 0.01 * min(width[axis], known[1] - known[0] or np.inf)  # a fold's is huge
             known = min(known[0], x[:, axis].min() - room), max(known[1], x[:, axis].max() + room)
         ends.append(known)
     return Region.of(operator, ends), quiet

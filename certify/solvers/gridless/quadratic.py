@@ -21,6 +21,8 @@ from certify.solvers.gridless.signal import Signal
 DENSE_UNKNOWNS = (400, 4000)
 WEAK_COUPLING = 1e-2
 NEIGHBOURS = 12
+# Where the atoms fold back, √𝔤 vanishes. The region still counts as this many widths long.
+LEAST_WIDTHS = 1e-12
 TILE = 48
 
 
@@ -61,7 +63,8 @@ class Quadratic:
         rates = own[:, 0, 1:] / own[:, 0, :1]
         speeds = np.einsum("iaa->ia", own).real[:, 1:] / own[:, 0, :1].real
         metric = np.maximum(speeds - np.abs(rates) ** 2, LEAST_METRIC_SHARE * speeds)
-        self.twist, self.sharpness = rates - rates.real, np.sqrt(np.where(metric > 0, metric, 1))
+        self.twist = rates - rates.real
+        self.sharpness = np.maximum(np.sqrt(metric), LEAST_WIDTHS / (region.stop - region.start))
         self._residual, self._kind, self._own = residual, c.dtype, own
 
     @cached_property
