@@ -1,6 +1,7 @@
 """`recover` for BLASSO, CBLasso and the Beurling minimal extrapolation."""
 
 import math
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,6 +16,7 @@ from certify.recovery.default_grid import default_grid
 from certify.recovery.misfit import misfit
 from certify.recovery.off_grid_problem import FIRST_NOISELESS_LEVEL, Problem
 from certify.recovery.off_grid_result import OffGridRecovery
+from certify.recovery.result import TOO_MANY, UNRELIABLE
 from certify.recovery.rice import NoiseModel
 from certify.solvers.gridless.extrapolation import is_exact
 from certify.solvers.gridless.fit import Fit
@@ -74,8 +76,18 @@ def recover_off_grid(
             solution = problem.cblasso(used, solution.fit)
     elif own is not problem:
         used, solution = problem.solve(method, lam, std)
+    doubt_of = partial(misfit, judge.scene, judge.noise, noiseless=isinstance(y, Spikes))
+    doubt = doubt_of(fit)
+    searched = method == "cblasso" and std is None  # in choosing λ
+    improvable = doubt == TOO_MANY or (doubt and not is_exact(fit))
+    if improvable and lam is None and method != "bme" and not searched:
+        # Close spikes need not be the measure of least norm, which a small λ approaches.
+        trial = judge.searched_afresh(std)
+        trial_doubt = doubt_of(trial)
+        exact = is_exact(trial) and trial_doubt not in UNRELIABLE
+        if exact or (not trial_doubt and len(trial) < len(fit)):
+            fit, doubt = trial, trial_doubt
     std = judge.std(fit) if std is None else std
-    doubt = misfit(judge.scene, judge.noise, fit, isinstance(y, Spikes))
     return _result(problem, grid, method, used, solution, fit, std, doubt, rigorous)
 
 

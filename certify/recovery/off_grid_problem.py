@@ -233,12 +233,18 @@ class Problem:
         raw = self.blasso(self._rough_level(std), tol=FIRST_TOL).fit.spikes()
         return merged(self.scene, self.data, raw, FIRST_MERGE, 0.0)
 
-    def _searched(self, start: Fit) -> Fit:
+    def searched_afresh(self, std: float | None) -> Fit:
+        """Return the fit that the grid methods would find, for noise of this deviation."""
+        level = None if std is None else std * math.sqrt(self.noise.copies)
+        return self._searched(self._rough(std or 0.0), level)
+
+    def _searched(self, start: Fit, std: float | None = None) -> Fit:
         """Return the fit that the search of the grid methods finds."""
-        model = self.noise
-        threshold = self.deviations(True) / math.sqrt(model.copies)
-        evidence = Evidence(threshold, model.size, model.unknowns, NOISE_FLOOR * self.top, None)
-        polish = Polish(self.scene, evidence)
+        model, floor = self.noise, NOISE_FLOOR * self.top
+        size, threshold = model.size, self.deviations(True) / math.sqrt(model.copies)
+        if self.samples is None:
+            size, floor = math.inf, math.sqrt(self.data.energy_rounding(2 * self.data.norm))
+        polish = Polish(self.scene, Evidence(threshold, size, model.unknowns, floor, std))
         return polish.unmasked(polish.run(start))
 
     def _hidden_std(self, fit: Fit, share: float = noise.MASKED_SHARE) -> float | None:

@@ -364,3 +364,12 @@ def test_a_region_serves_where_the_circle_is_too_large_to_scan():
     y = operator.measure(ct.Spikes([4e-9]))
     result = ct.recover(operator, y, ct.Grid(0, 1e-8, 2), method="blasso")
     assert result.spikes.positions == pytest.approx([4e-9], rel=1e-6, abs=0)
+
+
+@pytest.mark.parametrize("operator", [ct.GaussianBlur(np.linspace(0, 1, 100), 0.03), None])
+def test_blasso_finds_a_cluster_that_its_least_lam_would_merge(operator):
+    truth = ct.Spikes([0.487, 0.502, 0.517], [1, 2, 1])
+    y = operator.measure(truth) if operator else truth
+    result = ct.recover(operator or ct.GaussianKernel(0.0424), y, method="blasso")
+    np.testing.assert_allclose(result.spikes.positions, truth.positions, atol=1e-5)
+    assert result.misfit is None
