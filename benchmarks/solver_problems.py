@@ -118,6 +118,16 @@ def iid(rng, size, active):
     return finish(rng, blocks, np.einsum("kij,kj->i", chosen, rng.normal(size=(size, active))))
 
 
+def regression(rng, rows, groups, size, active, correlation=0.0):
+    """A statistician's problem: much noise, and perhaps a correlation between adjacent columns."""
+    matrix = np.asfortranarray(rng.normal(scale=rows**-0.5, size=(rows, groups * size)))
+    for j in range(1, groups * size):
+        matrix[:, j] = correlation * matrix[:, j - 1] + (1 - correlation**2) ** 0.5 * matrix[:, j]
+    z = rng.normal(size=(groups, size)) * (rng.permutation(groups) < active)[:, None]
+    clean, noise = matrix @ z.ravel(), rng.normal(size=rows)
+    return matrix, clean + 0.3 * np.linalg.norm(clean) / np.linalg.norm(noise) * noise, size
+
+
 PROBLEMS = {
     "gauss_small": lambda rng: line(rng, gaussian(50, 0.05), 40, 3),
     "gauss_medium": lambda rng: line(rng, gaussian(256, 3 / 256), 512, 20),
@@ -127,4 +137,6 @@ PROBLEMS = {
     "gauss_2d": image,
     "iid_q5": lambda rng: iid(rng, 5, 20),
     "iid_q1": lambda rng: iid(rng, 1, 50),
+    "correlated_q1": lambda rng: regression(rng, 300, 2000, 1, 30, correlation=0.7),
+    "tall_q5": lambda rng: regression(rng, 5000, 60, 5, 10),
 }
