@@ -19,7 +19,9 @@ def test_random_problems_agree_with_mpmath_and_the_full_solver(seed):
     assert not findings.tally["Undecided"]
 
 
-@pytest.mark.parametrize("seed", [*range(2_000_000, 2_000_020), 2_000_112, 2_000_237])
+@pytest.mark.parametrize(
+    "seed", [*range(2_000_000, 2_000_020), 2_000_112, 2_000_237, 2_100_321, 2_100_514]
+)
 def test_rare_problems_agree_too(seed):
     assert audit(seed, rare=True).faults == []
 

@@ -59,7 +59,7 @@ def expect_support_at(findings, report, optimality, where, lam, noise=0.0):
     predicted &= not noise or noise <= report.noise_radius
     solution = report.solve(lam, noise=noise)
     judge, found = "solver", solver_verdict(report, solution, lam)
-    if found is False and predicted and is_split(optimality.truth.problem, solution):
+    if found is (not predicted) and is_split(optimality.truth.problem, solution):
         found = None
     if found != predicted or optimality.truth.is_singular:
         with suppress(reference.Singular):

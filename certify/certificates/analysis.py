@@ -77,13 +77,15 @@ class Analysis:
             error = error + off_support(arithmetic.radius(values), cells, 0).max(-1)
         alone = np.isinf(margin)  # every cell is in the support
         misses = self.certificate.miss > LARGEST_MISS
+        decisive = error < DECISIVE_SHARE * np.abs(margin)
+        decisive &= (margin < 0) | alone | (self.supports.aliases < 0)
         return Irrepresentability(
             value=np.where(alone, 0, to_float(values[rows, worst])),
             margin=np.where(alone, 1, margin),
             error=error,
             worst=worst,
             holds=(margin > 0) & ~misses,
-            decided=self.inverse.known & (misses | (error < DECISIVE_SHARE * np.abs(margin))),
+            decided=self.inverse.known & (misses | decisive),
         )
 
     @cached_property
@@ -135,6 +137,7 @@ class Analysis:
             lam[windows.row[order]] = best.lam[order]
             radius[windows.row[order]] = best.radius[order]
             radius_blur[windows.row[order]] = best.blur[order]
+        radius[self.supports.aliases >= 0] = 0
         recoverable = radius > 0
         empty = complete & (np.bincount(windows.row, minlength=rows) == 0)
         empty &= ~self.placement.many_ties

@@ -59,6 +59,7 @@ def _record(out: AtLam, blur: Array, lam: Array, rows: Array, analysis: Analysis
     scaled = np.maximum(scaled, LEAST_LAM)
     probe = path.probe(known, scaled)
     right = (probe.margins > probe.errors).all(-1) & representable
+    right &= analysis.supports.aliases[known, None] < 0
     wrong = (probe.margins < -probe.errors).any(-1) & representable
     out.right[rows], out.decided[rows] = right, right | wrong
     some = right.any(-1)

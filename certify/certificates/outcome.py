@@ -89,6 +89,8 @@ def _tie(case: Case, analysis: Analysis) -> str | None:
         cause = f"the cell at x = {cell} is exactly on the point of entering"
     elif possible.any() and analysis.inverse.singular[0]:
         cause = "the spikes' cells can stand in for one another"
+    elif (alias := analysis.supports.aliases[0]) >= 0:
+        cause = f"the cell at x = {point(case.design.grid.at(alias))} has a spike's atom too"
     else:
         return None
     return (

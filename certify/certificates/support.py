@@ -1,12 +1,14 @@
 """A batch of supports I, with Γ_I*Γ and the direction of z*; and how a method scores a cell."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from certify import arithmetic
+from certify.arithmetic import to_float
 from certify.certificates.columns import GridColumns
-from certify.certificates.placement import Placement
+from certify.certificates.placement import SNAP_ULPS, Placement
 from certify.inputs import Array
 
 
@@ -45,6 +47,28 @@ class Supports:
             return arithmetic.like(self.gram, np.ones(self.directions.shape))
         return self.directions / arithmetic.norm(self.directions)[..., None]
 
+    @cached_property
+    def aliases(self) -> Array:
+        """(rows,) another cell with a support cell's atom, up to a float's rounding; or else −1.
+
+        Balls tell the two apart, and would prefer one by the last bits of the grid's ends. Floats
+        leave their margins undecided anyway.
+        """
+        (rows, spikes), columns = self.cells.shape, self.columns
+        if not arithmetic.is_ball(self.cross):
+            return np.full(rows, -1)
+        blocks = self.cross.reshape(rows, spikes, columns.size, columns.size, -1)
+        if self.nonnegative:  # φ̂ is the mean of a cell's two columns
+            squared_distances = to_float(2 - blocks.sum((2, 3)) / 2)
+        else:
+            overlaps = blocks[:, :, 0, : 1 + columns.is_complex]
+            squared_distances = to_float(1 - (overlaps * overlaps).sum(2))
+        np.put_along_axis(squared_distances, self.cells[..., None], np.inf, -1)
+        moved = columns.local.speed[self.cells] @ columns.design.grid.magnitude
+        blur = (SNAP_ULPS * np.finfo(float).eps * moved[..., None]) ** 2
+        same = (squared_distances <= blur).any(1)
+        return np.where(same.any(-1), same.argmax(-1), -1)
+
 
 def supports(columns: GridColumns, placement: Placement) -> Supports:
     """Gather what the certificates need to know about each row of the placement."""
@@ -57,7 +81,7 @@ def supports(columns: GridColumns, placement: Placement) -> Supports:
     centres = columns.points[cells]
     shifts = placement.shifts(columns.design, centres)
 
-    norms = 1 / np.abs(arithmetic.to_float(columns.local.unit[distinct, 0, 0]))
+    norms = 1 / np.abs(to_float(columns.local.unit[distinct, 0, 0]))
     # A power of two, so that dividing by it is exact.
     scale = np.exp2(np.round(np.log2((np.abs(placement.amplitudes) * norms[places]).max(-1))))
     amplitudes = arithmetic.like(centres, placement.amplitudes) / scale[:, None]
@@ -101,10 +125,10 @@ def scores(correlations: Array, nonnegative: bool) -> Array:
 def score_gradients(correlations: Array, nonnegative: bool) -> Array:
     """Return the unit vectors u with score = u·c, for correlations (..., q)."""
     if nonnegative:
-        first = arithmetic.to_float(correlations[..., :1] - correlations[..., 1:]) >= 0
+        first = to_float(correlations[..., :1] - correlations[..., 1:]) >= 0
         return np.concatenate([first, ~first], axis=-1).astype(float)
     lengths = arithmetic.norm(correlations)[..., None]
-    vanishes = arithmetic.to_float(lengths) == 0
+    vanishes = to_float(lengths) == 0
     if not vanishes.any():
         return correlations / lengths
     any_unit = np.eye(correlations.shape[-1])[0]

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import certify as ct
+from certify.certificates.fixed_lam import at_lams
 
 # φ(x + ½) = φ(x), so cells 2 and 12 have the same columns.
 ALIASED = ct.Fourier(frequencies=2 * np.arange(-4, 5))
@@ -36,6 +37,32 @@ def test_an_alias_off_the_support_is_named(method):
     report = ct.check(ALIASED, ct.Spikes([0.105]), GRID, method=method)
     assert report.recoverable is None
     assert "the cell at x = 0.6 is exactly on the point of entering" in report.reason
+
+
+@pytest.mark.parametrize(("method", "unit"), [("lasso", 1), ("sr-lasso", 1 / 3), ("cbp", np.pi)])
+def test_the_rounding_of_a_grids_ends_picks_no_alias(method, unit):
+    start, design = unit / 30, ct.design(ALIASED, ct.Grid(unit / 30, unit / 30 + 0.8, 17))
+    places = start + np.array([0.1, 0.105, 0.6, 0.605])
+    rows = ct.check_many(ALIASED, places[:, None], np.ones((4, 1)), design.grid, method=method)
+    assert not rows.recoverable.any()
+    assert not rows.ic_holds.any()
+    reports = [ct.check(ALIASED, ct.Spikes([x]), design.grid, method=method) for x in places]
+    assert not any(report.recoverable for report in reports)
+    assert not at_lams(design, places[:, None, None], np.ones((4, 1)), np.ones((4, 1))).right.any()
+
+
+def test_a_mirror_image_on_an_inexact_grid_is_named():
+    even = ct.Atoms("cos(t*x)", 9 * np.arange(1, 8))
+    report = ct.check(even, ct.Spikes([0.15 / 3]), ct.Grid(-0.25 / 3, 0.65 / 3, 10))
+    assert report.recoverable is None
+    assert "the cell at x = -0.05 has a spike's atom too" in report.reason
+
+
+def test_neighbours_on_the_finest_grid_are_no_aliases():
+    grid = ct.Grid(1, 1 + 2.0**-38, 9)  # a step of 2,048 ulps
+    assert ct.check(
+        ct.GaussianKernel(1), ct.Spikes(grid.points[[4]]), grid, method="lasso"
+    ).recoverable
 
 
 @pytest.mark.parametrize("near", [1e-7, 1e-4, 0.003, 0.05, 0.35])
