@@ -65,6 +65,15 @@ def test_neighbours_on_the_finest_grid_are_no_aliases():
     ).recoverable
 
 
+def test_as_many_spikes_elsewhere_confirm_blassos_no():
+    few, spikes = ct.Fourier(frequencies=[-3, -2, 4]), ct.Spikes([0.2048, 0.0142], [6.893, -12.3])
+    other = ct.recover(few, spikes, method="bme").raw
+    assert len(other) == 2
+    assert np.abs(other.amplitudes).sum() < 0.99 * np.abs(spikes.amplitudes).sum()
+    report = ct.check(few, spikes, method="blasso")
+    assert (report.recoverable, report.confirmed) == (False, True)
+
+
 @pytest.mark.parametrize("near", [1e-7, 1e-4, 0.003, 0.05, 0.35])
 def test_blasso_sees_an_alias_across_a_fold(near):
     """cos(tx) is even, so |η_V(−x)| = 1 at every spike x, however close to 0."""

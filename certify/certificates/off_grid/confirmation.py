@@ -14,6 +14,8 @@ SOLVER_GAP = 1e-10
 LEAST_LAM = 1e-7
 # Above this share of λ_max or of the weakest spike, the penalty alone could remove a spike.
 SMALL_SHARE = 0.01
+# Below it, the penalty moves a recoverable spike by less than this many widths.
+NEAR = 0.5
 
 
 def minimiser(scan: Scan, spikes: Spikes, lam: float) -> tuple[Spikes, float]:
@@ -44,9 +46,17 @@ def confirm(
             continue
         found, gap = minimiser(scan, spikes, trial)
         solved.append(gap <= 1e-3 * margin)
-        if solved[-1] and (len(found) == len(spikes)) == recoverable:
+        same = len(found) == len(spikes) and (recoverable or _is_near(scan, found, spikes))
+        if solved[-1] and same == recoverable:
             return True
     return False if solved and all(solved) and lam / 30 >= least else None
+
+
+def _is_near(scan: Scan, found: Spikes, spikes: Spikes) -> bool:
+    """Say whether every spike was found in place: as many others may fit few samples as well."""
+    offsets = scan.region.offset(found.points, spikes.points[:, None])
+    squares = np.vecdot(offsets @ scan.metric(spikes.points), offsets)
+    return bool((squares.min(1) < NEAR**2).all())
 
 
 def _coefficients(scan: Scan, spikes: Spikes) -> Array:
