@@ -8,7 +8,7 @@ import numpy as np
 import certify as ct
 from benchmarks.audit import reference
 from benchmarks.audit.atoms import exact, rounded
-from benchmarks.audit.optimality import Optimality
+from benchmarks.audit.optimality import NOISE_ROUNDING, Optimality
 from benchmarks.audit.problems import draw, random_matrix
 
 # The solver's support is believed where its optimality residual is this far below any slack.
@@ -55,6 +55,8 @@ def expect_support_at(findings, report, optimality, where, lam, noise=0.0):
 
     A singular Γ_I always goes to mpmath, since the solver returns one of perhaps many minimisers.
     """
+    if noise and 0 < report.nullspace.margin < NOISE_ROUNDING:
+        return  # Γ*w comes in floats, whose rounding is then the image of a far larger noise
     predicted = any(low < lam < high for low, high in report.windows)
     predicted &= not noise or noise <= report.noise_radius
     solution = report.solve(lam, noise=noise)

@@ -8,8 +8,8 @@ from certify.solvers.gridless.region import Region
 from certify.solvers.gridless.scan import STEP_IN_WIDTHS, Scan
 from certify.solvers.gridless.signal import Signal
 
-# The longest carpet, in widths, and the largest in square or cubic widths. Each takes about a
-# minute, and the time grows faster than the size.
+# The longest carpet, in widths, and the largest in square or cubic widths. Each takes up to a
+# minute or so, and the time grows faster than the size.
 MAX_LENGTH, MAX_AREA = 10_000, 2_000
 # The second difference at about a width. In a background it stays within so many deviations of
 # the noise, plus this share of the height, over a window of so many points of the scan.
