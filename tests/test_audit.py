@@ -40,6 +40,12 @@ def test_a_support_that_spans_the_data_is_decided(seed, rare):
     assert findings.tally["No"]
 
 
+def test_the_breaking_noise_is_the_least_along_its_direction():
+    findings = audit(1_114_090)
+    assert findings.faults == []
+    assert findings.compared["noise_norm's no has a witness"]
+
+
 def test_a_window_that_ends_in_a_tie_has_its_true_edge():
     findings = audit(2_000_216, rare=True)
     assert findings.faults == []

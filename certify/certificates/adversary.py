@@ -20,6 +20,7 @@ ATTACKED_SPIKES = 2
 JUST_PAST = 1 + 1e-7
 LADDER = np.array([0.5, 0.75, JUST_PAST, 1.3, 1.8, 2.5, 4.0])
 REFINEMENT = np.arange(1, 16) / 16
+CLOSE_ENOUGH = 1.001
 MAX_ATTACKS = 6
 NOISY_ENTRIES = 2**24
 
@@ -128,11 +129,12 @@ def breaking_noise(
         return None
     first = np.flatnonzero(broken)[norms[broken].argmin()]
     norm, direction = float(norms[first]), int(which[first])
-    if norm > radius * 1.001:
-        safe = norms[(which == direction) & (norms < norm)].max(initial=radius)
+    safe = norms[(which == direction) & (norms < norm)].max(initial=radius)
+    while norm > safe * CLOSE_ENOUGH:
         finer = safe + (norm - safe) * REFINEMENT
         broken = _breaks(path, lam, directions, np.full(len(finer), direction), finer)
         norm = float(finer[broken].min(initial=norm))
+        safe = finer[finer < norm].max(initial=safe)
     return norm, direction
 
 
