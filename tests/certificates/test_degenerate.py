@@ -74,6 +74,19 @@ def test_as_many_spikes_elsewhere_confirm_blassos_no():
     assert (report.recoverable, report.confirmed) == (False, True)
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_damped_lines_have_no_fold(seed):
+    """One atom is its own best match, so a lone spike is recovered."""
+    spike = ct.Spikes([np.random.default_rng(seed).uniform([-0.4, 0.05], [0.4, 0.45])])
+    assert ct.check(ct.DampedLines(10, 1, max_damping=0.5), spike, method="blasso").recoverable
+
+
+def test_blasso_sees_an_alias_across_a_fold_in_the_plane():
+    even = ct.Product(ct.Atoms("cos(t*x)", np.arange(1, 7) / 12), ct.Fourier(3))
+    grid = ct.Grid((-2.5, 0), (6.5, 0.9), 10)
+    assert not ct.check(even, ct.Spikes([[0.05, 0.4]]), grid, method="blasso").recoverable
+
+
 @pytest.mark.parametrize("near", [1e-7, 1e-4, 0.003, 0.05, 0.35])
 def test_blasso_sees_an_alias_across_a_fold(near):
     """cos(tx) is even, so |η_V(−x)| = 1 at every spike x, however close to 0."""

@@ -20,8 +20,8 @@ RADII_AN_OCTAVE = {1: 12, 2: 2, 3: 1}
 OUTER_RADIUS = 1.5
 # The rings begin at this share of a width, or of the distance to the next spike if that is less.
 OWN_SHARE = 1 / 16
-# They begin nearer still if the width itself changes by this share on the way there.
-STEADY_CHANGE, MAX_SHRINKS = 0.1, 50
+# They begin nearer still if det 𝔤 changes by this share on the way there, beyond its rounding.
+STEADY_CHANGE, VOLUME_ROUNDING, MAX_SHRINKS = 0.2, 1e-13, 50
 # Peaks come highest first, and only the highest are examined in full precision.
 MAX_PEAKS_A_SPIKE = 20
 # Peaks are located in float64, which leaves their height this uncertain.
@@ -110,8 +110,12 @@ def _steady_widths(certificate: Vanishing, region: Region) -> Array:
     for _ in range(MAX_SHRINKS):
         points = region.place((x + moves * shares[:, None]).reshape(-1, d))
         pairs = certificate.p.operator.self_inner(points, 1, 1)
-        volumes = np.sqrt(np.abs(np.linalg.det(pairs / pairs[:, :1, :1]))).reshape(-1, len(x))
-        changes = (np.abs(volumes / volumes[0] - 1) > STEADY_CHANGE).any(0)
+        pairs = (pairs / pairs[:, :1, :1]).reshape(-1, len(x), 1 + d, 1 + d)
+        slopes = pairs[..., 1:, 1:]
+        # The metric is real: over the complex numbers, two slopes may be parallel everywhere.
+        volumes = np.linalg.det((slopes - pairs[..., 1:, :1] * pairs[..., :1, 1:]).real)
+        rounding = VOLUME_ROUNDING * np.einsum("sii->si", slopes[0]).real.prod(-1)
+        changes = (np.abs(volumes - volumes[0]) > STEADY_CHANGE * volumes[0] + rounding).any(0)
         if not changes.any():
             break
         shares[changes] /= 4
